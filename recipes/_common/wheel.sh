@@ -13,7 +13,7 @@ generate_and_compile() {
     # A fixed hash seed keeps the generated text, and so ccache's keys, the same in every run.
     PYTHONHASHSEED=0 PYTHONPATH="$PWD/tree:$RECIPE_DIR/../_common${PYTHONPATH:+:$PYTHONPATH}" \
         "$PYTHON" -B "$RECIPE_DIR/generate.py"
-    ninja -v -j "$CPU_COUNT"
+    if [ -n "${JOBSERVER-}" ]; then MAKEFLAGS=$JOBSERVER ninja -v; else ninja -v -j "$CPU_COUNT"; fi
     local tag
     tag=$("$PYTHON" -c 'import sys; print("cp%d%d" % sys.version_info[:2])')
     sed -i -e '/^Tag: /d' -e "/^Root-Is-Purelib/a Tag: $tag-$tag-linux_x86_64" tree/*.dist-info/WHEEL

@@ -18,7 +18,7 @@ build:
     env:
       PCDET_OPS_ARCHS: ${{ cuda_archs }}
     content:
-      - export MAX_JOBS=$CPU_COUNT
+      - if [ -n "${JOBSERVER-}" ]; then export MAKEFLAGS=$JOBSERVER; else export MAX_JOBS=$CPU_COUNT; fi
       - $PYTHON -m pip install . --verbose --no-deps --no-build-isolation --no-index
 
 requirements:

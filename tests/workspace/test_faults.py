@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -44,12 +45,13 @@ def test_a_stopped_run_leaves_no_compiler_running(clone, tmp_path, how):
     with clone.start_build(DEFAULT) as process:
         compiler = psutil.Process(int(started.read_text()))
         process.send_signal(how)
-    for _ in range(300):
-        if not compiler.is_running() or compiler.status() == psutil.STATUS_ZOMBIE:
-            return
-        threading.Event().wait(0.1)
-    compiler.kill()
-    pytest.fail("the compiler outlived the run")
+    with suppress(psutil.NoSuchProcess):
+        for _ in range(300):
+            if compiler.status() == psutil.STATUS_ZOMBIE:
+                return
+            threading.Event().wait(0.1)
+        compiler.kill()
+        pytest.fail("the compiler outlived the run")
 
 
 def test_runs_at_once_in_one_clone_and_in_two_build_a_package_once(clone, tmp_path):

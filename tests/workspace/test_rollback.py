@@ -57,3 +57,23 @@ def test_prune_spares_what_is_current_previous_in_use_or_anothers(original, buil
     assert [prefix.exists() for prefix in builds] == [False, False, True, True]
     assert built.answer() == original.answer() == 42
     assert "Building" not in built.build(DEFAULT, "--reinstall")
+
+
+def test_rollback_does_not_wait_for_a_build(built):
+    built.change_answer(43)
+    built.build(DEFAULT)
+    (built.root / "recipes/answer/before.sh").write_text("sleep 600")
+    with built.start_build(DEFAULT) as build:
+        assert any(line.startswith("Building answer") for line in build.stdout)
+        built.run("rollback", DEFAULT)
+        assert build.poll() is None
+        build.terminate()
+    assert built.answer() == 42
+
+
+def test_prune_names_the_builds_of_a_clone_that_is_gone_and_keeps_them(built, tmp_path):
+    other, prefix = built.copy(tmp_path / "other"), built.prefix()
+    assert str(built.root) not in other.run("prune")
+    built.root.rename(tmp_path / "moved")
+    assert f"Kept the builds of {built.root}" in other.run("prune")
+    assert (prefix / "bin/python").exists()

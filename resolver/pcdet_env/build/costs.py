@@ -3,19 +3,20 @@
 import functools
 import shutil
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 
 import tomllib
 
 from pcdet_env.build.cache import Cache
-from pcdet_env.build.plan import Step
+from pcdet_env.build.plan import Plan, Step
 from pcdet_env.build.sources import sources_folder
 from pcdet_env.build.unpacked import unpacked_folder
 from pcdet_env.errors import UserError
 from pcdet_env.lock.package import Package
 from pcdet_env.storage import home_folder
 
+_MOST_USEFUL_JOBS = 12  # beyond that, a recipe takes as long as its largest file
 _UNPACKED_PER_BYTE = 3.5  # of conda-forge's packages in our locks
 _COPIED_PER_BYTE = 0.1  # files that hold the prefix's path are copied, not linked
 
@@ -29,12 +30,29 @@ def _cost(name: str) -> dict[str, float]:
 def expected_seconds(step: Step, jobs: int) -> float:
     cost = _cost(step.recipe.name)
     archs = [arch for arch in step.recipe.variant.get("cuda_archs", "none").split(";") if arch != "none"]
-    return cost["seconds"] + (cost["compile"] + cost["per_arch"] * len(archs)) / min(jobs, 12)
+    return cost["seconds"] + (cost["compile"] + cost["per_arch"] * len(archs)) / min(jobs, _MOST_USEFUL_JOBS)
 
 
-def require_space(cache: Cache, packages: Iterable[Package], steps: Iterable[Step] = ()) -> None:
+def expected_total_seconds(plans: Sequence[Plan], cached: Container[str], jobs: int) -> float:
+    """The longest chain of steps that wait for each other, or all the work shared out, if that is more."""
+    work, longest = {}, 0.0
+    for plan in plans:
+        ends: dict[str, float] = {}
+        for step in plan.steps:
+            if step.key not in cached:
+                work[step.key] = expected_seconds(step, 1)
+                begins = max((ends.get(name, 0) for name in step.after), default=0)
+                ends[step.recipe.name] = begins + expected_seconds(step, jobs)
+        longest = max([longest, *ends.values()])
+    return max(longest, sum(work.values()) / jobs)
+
+
+def require_space(
+    cache: Cache, packages: Iterable[Package], steps: Iterable[Step] = (), at_once: int = 1
+) -> None:
     """`steps` are those still to build."""
-    in_cache = in_home = largest_build = 0.0
+    in_cache = in_home = 0.0
+    build_folders = []
     for package in set(packages):
         in_cache += 0 if cache.path(package).exists() else package.size
         is_unpacked = (unpacked_folder() / package.stem).exists()
@@ -44,10 +62,10 @@ def require_space(cache: Cache, packages: Iterable[Package], steps: Iterable[Ste
         has_sources = sources_folder(cache, step.recipe.folder).exists()
         in_cache += 1e9 * (cost["package"] + (0 if has_sources else cost["sources"]))
         in_home += 1e9 * cost["unpacked"]
-        largest_build = max(largest_build, 1e9 * (cost["sources"] + cost["package"] + cost["unpacked"]))
+        build_folders.append(1e9 * (cost["sources"] + cost["package"] + cost["unpacked"]))
     places = [
         (cache.root, "PCDET_ENV_CACHE", in_cache),
-        (home_folder(), "PCDET_ENV_HOME", in_home + largest_build),
+        (home_folder(), "PCDET_ENV_HOME", in_home + sum(sorted(build_folders)[-at_once:])),
     ]
     by_disk: Counter[int] = Counter()
     for folder, _, size in places:

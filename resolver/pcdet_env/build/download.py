@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 
@@ -67,14 +67,8 @@ class Downloads:
             if package not in self._futures:
                 self._futures[package] = asyncio.run_coroutine_threadsafe(self._fetch(package), self._loop)
 
-    def pending(self, packages: Iterable[Package]) -> list[Package]:
-        packages = list(packages)
+    def wait(self, packages: Sequence[Package], advance: Advance = lambda *_: None) -> None:
         self.start(packages)
-        return [
-            each for each in packages if not self._futures[each].done() or self._futures[each].exception()
-        ]
-
-    def wait(self, packages: list[Package], advance: Advance) -> None:
         done, total = 0, sum(package.size for package in packages)
         for package in packages:
             self._futures[package].result()

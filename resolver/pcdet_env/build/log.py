@@ -48,17 +48,21 @@ class Log:
         self.path = path
         self._lock = threading.Lock()
         self._line_count = 0
+        self._writer, self._is_stopped = "", False
         self._leashes: set[IO[str]] = set()
 
-    def write(self, text: str) -> int:
-        """Returns the number of the last line written."""
+    def write(self, text: str, writer: str = "") -> int:
+        """Returns the number of the last line written. Programs run at once, so a heading marks each turn."""
         text = redact(text).rstrip("\n") + "\n"
         with self._lock, self.path.open("a", encoding="utf-8") as file:
+            if writer not in ("", self._writer):
+                text, self._writer = f"==> {writer} <==\n{text}", writer
             file.write(text)
             self._line_count += text.count("\n")
             return self._line_count
 
     def stop_children(self) -> None:
+        self._is_stopped = True
         for leash in list(self._leashes):
             leash.close()
 
@@ -71,7 +75,7 @@ class Log:
         on_progress: Callable[[int, int], None] | None = None,
     ) -> Result:
         """Raises StepFailed, saying that `what` failed, unless the command succeeds."""
-        self.write(f"$ {shlex.join(map(str, command))}")
+        self.write(f"$ {shlex.join(map(str, command))}", what)
         process = subprocess.Popen(
             ["/bin/sh", "-c", _ON_A_LEASH, "sh", *command],
             env=env,
@@ -85,10 +89,12 @@ class Log:
         )
         assert process.stdin and process.stdout
         self._leashes.add(process.stdin)
+        if self._is_stopped:
+            process.stdin.close()
         lines: list[str] = []
         with process.stdin, process.stdout:
             for line in process.stdout:
-                others = self.write(line) - len(lines) - 1
+                others = self.write(line, what) - len(lines) - 1
                 lines += [*["\n"] * others, line]
                 if on_progress and (counts := _NINJA_PROGRESS.match(line)):
                     on_progress(int(counts[1]), int(counts[2]))

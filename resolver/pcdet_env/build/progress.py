@@ -12,3 +12,6 @@ class Progress(Protocol):
     def say(self, text: str) -> None: ...
 
     def step(self, title: str, expected_seconds: float = 0) -> AbstractContextManager[Advance]: ...
+
+    def end_steps(self) -> None:
+        """Shows no more of any step: after a failure, other threads are still in theirs."""

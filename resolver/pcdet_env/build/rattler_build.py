@@ -51,7 +51,7 @@ class RecipeRun:
             "CCACHE_UMASK": f"{~cache.mode & 0o777:03o}",
         }
 
-    def build(self, jobs: int, advance: Advance) -> tuple[Package, Path, Result]:
+    def build(self, jobs: int, makeflags: str, advance: Advance) -> tuple[Package, Path, Result]:
         output, recipe = self._folder / "out", self._step.recipe
         command: list[str | Path] = [tool("rattler-build"), "build", "-r", recipe.folder, *self._options]
         command += [
@@ -63,7 +63,8 @@ class RecipeRun:
             "--test=skip",
         ]
         command += ["--env-isolation=none", "--package-format=conda:1", f"--compression-threads={jobs}"]
-        env = self.env | {"CPU_COUNT": str(jobs)}
+        # Not as MAKEFLAGS itself, on which a make older than 4.4 would stop.
+        env = self.env | {"CPU_COUNT": str(jobs), "JOBSERVER": makeflags}
         result = self._log.run(f"Building {recipe.name}", command, env, self._folder, advance)
         (file,) = output.glob("*/*.conda")
         if self._step.key not in file.name:

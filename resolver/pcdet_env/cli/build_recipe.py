@@ -32,9 +32,9 @@ def run(
     with exclusive(workspace, progress), building(workspace, progress) as builder:
         plan = narrowed(builder.plan(spec, [str(arch) for arch in choice.archs]), recipe)
         earlier = replace(plan, steps=plan.steps[:-1])
-        builder.prepare([earlier if export else plan])
+        builder.start([earlier if export else plan])
         if export:
-            builder.export(plan.steps[-1], [*plan.packages, *builder.build(earlier)], export.absolute())
+            builder.export(plan.steps[-1], [*plan.packages, *builder.finish(earlier)], export.absolute())
             progress.say(f"Wrote variant.yaml and the channels `local` and `conda-forge` in {export}.")
         else:
-            progress.say(str(builder.cache.path(builder.build(plan)[-1])))
+            progress.say(str(builder.cache.path(builder.finish(plan)[-1])))

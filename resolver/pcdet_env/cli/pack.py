@@ -27,7 +27,7 @@ def run(
     path = path / f"{name}.pcdet-env.tar" if path.is_dir() else path
     with exclusive(workspace, progress), building(workspace, progress) as builder:
         record = with_cached_builds(read_record(prefix), builder.cache)
-        builder.download([package for package in record.packages if package.channel == UPSTREAM])
+        builder.supplies.download([package for package in record.packages if package.channel == UPSTREAM])
         with progress.step(f"Packing {name}") as advance:
             write_pack(path, record, builder.cache, advance)
     print(f"Wrote {path.absolute()} ({path.stat().st_size / 1e9:.1f} GB). `pixi run unpack` installs it.")

@@ -20,7 +20,7 @@ def run(
 ) -> None:
     """Free disk space. Current and previous builds, builds in use and other workspaces are spared."""
     from pcdet_env.build.cache import Cache
-    from pcdet_env.workspace.prune import delete, old_builds, others_idle, unused_files
+    from pcdet_env.workspace.prune import abandoned_workspaces, delete, old_builds, others_idle, unused_files
 
     workspace, cache, freed = Workspace.open(project.root()), Cache.open(), 0
     with exclusive(workspace, ConsoleProgress()):
@@ -43,4 +43,7 @@ def run(
                 freed += sum(map(delete, list(unused_files(workspace, cache, with_cache))))
                 if with_cache:
                     cache.reindex()
+    for folder, clone in abandoned_workspaces():
+        print(f"Kept the builds of {clone}, which is gone.")
+        print(f"  Unless you only moved it, delete {folder} and prune again.")
     print(f"Freed {freed / 1e9:.2f} GB.")

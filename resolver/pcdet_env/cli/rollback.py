@@ -4,11 +4,9 @@ from typing import Annotated
 import typer
 
 from pcdet_env import project
-from pcdet_env.cli._progress import ConsoleProgress
 from pcdet_env.workspace.home import Workspace
 from pcdet_env.workspace.pip_installs import pip_installs
 from pcdet_env.workspace.rollback import default_name, roll_back
-from pcdet_env.workspace.session import exclusive
 from pcdet_env.workspace.status import built_at
 
 
@@ -16,8 +14,7 @@ def run(name: Annotated[str | None, typer.Argument(metavar="[ENV]")] = None) -> 
     """Return an environment to its previous good build. Running it again undoes that."""
     workspace = Workspace.open(project.root())
     name = name or default_name(workspace, os.environ.get("PIXI_ENVIRONMENT_NAME"))
-    with exclusive(workspace, ConsoleProgress()):
-        current, outgoing = roll_back(workspace, name)
+    current, outgoing = roll_back(workspace, name)
     print(f"{name} is now its build of {built_at(current)}. Open shells must enter it again.")
     held = {install.arguments for install in pip_installs(current)}
     for install in pip_installs(outgoing) if outgoing else []:

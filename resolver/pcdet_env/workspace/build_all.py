@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pcdet_env.build.progress import Progress
@@ -36,9 +37,8 @@ class BuildAll:
     progress: Progress
     reinstall: bool = False
 
-    def _current(self, goal: Goal) -> Record | None:
-        """The current build, unless it is to be replaced whatever it holds."""
-        prefix = self.workspace.current(goal.spec.name)
+    def _keepable(self, prefix: Path | None) -> Record | None:
+        """What a build holds, unless it is to be replaced whatever that is."""
         if self.reinstall or not prefix or not is_whole(prefix) or self.workspace.is_misplaced(prefix):
             return None
         try:
@@ -47,10 +47,11 @@ class BuildAll:
             return None
 
     def _is_done(self, goal: Goal) -> bool:
-        record = self._current(goal)
-        if record and (record.archs, record.inputs) == (
-            goal.archs,
-            list_inputs(self.workspace.root, goal.spec),
+        record = self._keepable(self.workspace.current(goal.spec.name))
+        if (
+            record
+            and record.archs == goal.archs
+            and record.inputs == list_inputs(self.workspace.root, goal.spec)
         ):
             self.progress.say(f"{goal.spec.name} is up to date.")
             return True
@@ -70,15 +71,15 @@ class BuildAll:
     def _make(self, builder: "Builder", plan: "Plan", inputs: str) -> None:
         from pcdet_env.workspace.deploy import deploy
 
-        built = builder.build(plan)
+        built = builder.finish(plan)
         keys = {step.recipe.name: step.key for step in plan.steps}
         record = Record(plan.spec, plan.archs, (*plan.packages, *built), keys, inputs)
-        current, prefix = self._current(Goal(plan.spec, plan.archs)), self.workspace.current(plan.spec.name)
-        if current and prefix and same_contents(current, record):
+        prefix = self.workspace.current(plan.spec.name)
+        if prefix and (current := self._keepable(prefix)) and same_contents(current, record):
             write_record(prefix, replace(current, inputs=inputs))
             self.progress.say(f"{plan.spec.name} is up to date: what changed does not affect it.")
             return
-        builder.fetch(plan.packages)
+        builder.supplies.fetch(plan.packages)
         deploy(self.workspace, builder, record, self.machine)
 
     def _fall_back(self, builder: "Builder", goal: Goal, failure: UserError, rollback: Goal | None) -> None:
@@ -108,7 +109,7 @@ class BuildAll:
                     plans[goal] = builder.plan(goal.spec, goal.archs)
                 except UserError as failure:
                     self._fall_back(builder, goal, failure, rollback)
-            builder.prepare(list(plans.values()))
+            builder.start(list(plans.values()))
             for goal, plan in plans.items():
                 try:
                     self._make(builder, plan, inputs[goal])

@@ -19,7 +19,7 @@ def deploy(workspace: Workspace, builder: Builder, record: Record, machine: Mach
     prefix = Path(tempfile.mkdtemp(dir=workspace.bulk / "builds", prefix=f"{name}-"))
     try:
         shutil.copymode(prefix.parent, prefix)
-        builder.verify(record.packages)
+        builder.supplies.verify(record.packages)
         with progress.step(f"Installing {name}"):
             install(workspace, builder.cache, prefix, record)
         with progress.step(f"Checking {name}"):
@@ -27,11 +27,14 @@ def deploy(workspace: Workspace, builder: Builder, record: Record, machine: Mach
             capabilities = [str(gpu.arch) for gpu in here if covers(parse_archs(record.archs), gpu.arch)]
             checked = check(workspace.root, prefix, record, capabilities, builder.log)
         link_workspace(workspace, prefix)
-        outgoing = workspace.current(name)
-        carried = list(carry_over(outgoing, prefix)) if outgoing else []
-        write_record(prefix, record)
+        with workspace.steady_links():
+            outgoing = workspace.current(name)
+            carried = list(carry_over(outgoing, prefix)) if outgoing else []
+            write_record(prefix, record)
+            workspace.switch(name, prefix)
     except BaseException:
-        shutil.rmtree(prefix, ignore_errors=True)
+        if workspace.current(name) != prefix:
+            shutil.rmtree(prefix, ignore_errors=True)
         raise
     for each, obstacle in carried:
         progress.say(
@@ -39,5 +42,4 @@ def deploy(workspace: Workspace, builder: Builder, record: Record, machine: Mach
             if obstacle
             else f"Carried over from the previous build: {each.name}"
         )
-    workspace.switch(name, prefix)
     progress.say(f"{name} is ready, {checked}. Enter it with `pixi shell -e {name}`.")

@@ -11,6 +11,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock
+
 from pcdet_env.storage import home_folder, point_link, short_digest
 
 LINK = ".pcdet-env"
@@ -65,6 +67,10 @@ class Workspace:
     def bulk_lock_file(self) -> Path:
         """Held while the unpacked packages of that disk are being used."""
         return self.bulk / "building"
+
+    def steady_links(self) -> FileLock:
+        """Held for moments only, so that a rollback never waits for a build."""
+        return FileLock(self.folder / "switching")
 
     def _target(self, name: str, link: str) -> Path | None:
         path = self.folder / name / link

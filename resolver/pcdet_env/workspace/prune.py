@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from pcdet_env.build.cache import Cache
 from pcdet_env.build.unpacked import unpacked_folder
 from pcdet_env.storage import files_under, home_folder
-from pcdet_env.workspace.home import Workspace
+from pcdet_env.workspace.home import LINK, Workspace
 from pcdet_env.workspace.record import RECORD, read_record
 from pcdet_env.workspace.session import leftovers
 
@@ -34,14 +34,22 @@ def _paths_in_use() -> set[Path]:
 
 def old_builds(workspace: Workspace) -> tuple[list[Path], list[Path]]:
     """Builds that are neither current nor previous: those that are free, and those still in use."""
-    linked = [
-        link.resolve() for name in ("current", "previous") for link in workspace.folder.glob(f"*/{name}")
-    ]
+    with workspace.steady_links():
+        linked = [
+            link.resolve() for name in ("current", "previous") for link in workspace.folder.glob(f"*/{name}")
+        ]
     places = {workspace.folder / "builds", workspace.bulk / "builds", *(prefix.parent for prefix in linked)}
     old = {prefix.resolve() for place in places for prefix in place.glob("*") if (prefix / RECORD).exists()}
     old, in_use = old - set(linked), _paths_in_use()
     busy = {prefix for prefix in old if any(path.is_relative_to(prefix) for path in in_use)}
     return sorted(old - busy), sorted(busy)
+
+
+def abandoned_workspaces() -> Iterator[tuple[Path, Path]]:
+    """Folders with builds whose clone is not where it was, and that place. It may only have moved."""
+    for link in sorted(home_folder().glob("workspaces/*/clone")):
+        if not (link / LINK).exists() and any(link.parent.glob("builds/*")):
+            yield link.parent, link.readlink()
 
 
 @contextmanager

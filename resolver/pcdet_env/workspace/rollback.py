@@ -20,8 +20,9 @@ def default_name(workspace: Workspace, active: str | None) -> str:
 
 def roll_back(workspace: Workspace, name: str) -> tuple[Path, Path | None]:
     """Returns the prefix that is now current and the one that was. Rolling back twice changes nothing."""
-    if not (previous := workspace.previous(name)):
-        raise UserError(f"{name} has no previous build. `pixi run status` lists what there is.")
-    outgoing = workspace.current(name)
-    workspace.switch(name, previous)
+    with workspace.steady_links():
+        if not (previous := workspace.previous(name)):
+            raise UserError(f"{name} has no previous build. `pixi run status` lists what there is.")
+        outgoing = workspace.current(name)
+        workspace.switch(name, previous)
     return previous, outgoing
