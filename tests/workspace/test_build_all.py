@@ -152,3 +152,10 @@ def test_plain_rattler_build_builds_an_exported_recipe(clone, tmp_path):
 )
 def test_bad_input_is_named(clone, arguments, variables, message):
     assert message in clone.build(*arguments, status=1, **variables)
+
+
+def test_a_conflict_is_explained_in_a_few_lines(clone):
+    clone.edit(f"envs/{DEFAULT}.yaml", "torch:", "packages: ['numpy 1.26.4 py310*', 'python >=3']\ntorch:")
+    lines = clone.run("lock", DEFAULT, status=1).splitlines()
+    assert any("numpy" in line for line in lines) and any("python 3.11" in line for line in lines)
+    assert len(lines) < 20

@@ -1,6 +1,7 @@
 """Asks py-rattler for the packages that meet a set of requests."""
 
 import asyncio
+import re
 from collections.abc import Iterable, Sequence
 
 import rattler
@@ -11,6 +12,11 @@ from pcdet_env.lock import upstream
 from pcdet_env.lock.package import LOCAL, UPSTREAM, Package
 from pcdet_env.recipes import Recipe
 from pcdet_env.redact import redact
+
+# The solver repeats this line for every build of a package: dozens of times for Python. One is enough.
+_SAME_CONFLICT = re.compile(
+    r"(?:^.*, which conflicts with the versions reported above\.\n)+(^.*, which conflicts .*)", re.M
+)
 
 
 class Unsolvable(UserError):
@@ -72,8 +78,9 @@ def solve(
             )
         )
     except SolverError as error:
+        why = _SAME_CONFLICT.sub(r"\1", str(error))
         raise Unsolvable(
-            f"No set of packages fits. Loosen or drop a request that this names:\n{error}"
+            f"No set of packages fits. Loosen or drop a request that this names:\n{why}"
         ) from None
     except GatewayError as error:
         raise UserError(
