@@ -128,9 +128,6 @@ def ops(case: Case) -> Iterator[Finding]:
         where = f" for {checkout['folder']}" if checkout["folder"] else ""
         yield ok("ops", f"{len(imported.facts['files'])} compiled modules import{where}")
         if models := case.outcomes.get("models"):
-            fix = (
-                "Install what the message names; `python -c 'import pcdet.models'` shows the whole traceback."
-            )
             yield (
                 ok("OpenPCDet", "pcdet.models imports")
                 if models.passed

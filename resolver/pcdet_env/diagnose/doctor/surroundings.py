@@ -127,8 +127,8 @@ def pixi_additions(case: Case, root: Path, name: str) -> Iterator[Finding]:
         {package for package in _added_to(manifest, name) if not is_reachable_program(package)}
     ):
         fix = (
-            f"Remove them there. Then `pip install` them in `pixi shell -e {name}`, or list them "
-            f"under `packages` in envs/{name}.yaml and run `pixi run lock {name}`, then build-all."
+            f"Remove them there. Then `pip install` them in `pixi shell -e {name}`, or run "
+            f"`pixi run lock {name} --add PACKAGE`, then build-all."
         )
         yield Finding(
             "pixi add", Status.FAULT, f"no effect on {name}: {', '.join(idle)} in pixi.toml", fix=fix
