@@ -8,7 +8,6 @@ Python's headers, so ccache serves other build folders and other Python versions
 import gc
 import os
 import shlex
-import subprocess
 import sysconfig
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -69,7 +68,7 @@ def write_ninja(units: Sequence[Unit], package: Path, link_flags: Iterable[str])
     _link_header_folders()
     lines = [
         "rule compile",
-        f"  command = {_ccache()} $compiler -MD -MF $out.d -c $in -o $out",
+        "  command = ccache $compiler -MD -MF $out.d -c $in -o $out",
         "  depfile = $out.d",
         "rule link",
         # RPATH, unlike RUNPATH, wins over LD_LIBRARY_PATH.
@@ -114,23 +113,3 @@ def _link_header_folders() -> None:
         link.parent.mkdir(parents=True, exist_ok=True)
         link.unlink(missing_ok=True)
         link.symlink_to(folder)
-
-
-def _ccache() -> str:
-    """The ccache command. The compilers are reinstalled for each build, so their versions identify them."""
-    compilers = [CXX, "nvcc"] if CUDA else [CXX]
-    versions = [subprocess.check_output([name, "--version"], text=True).splitlines() for name in compilers]
-    identity = " ".join([versions[0][0], *(lines[-1] for lines in versions[1:])])
-    settings = [
-        f"compiler_check=string:{identity}",
-        f"base_dir={os.path.commonpath([Path.cwd(), BUILD_PREFIX])}",
-        "depend_mode=true",  # spares a miss the extra run of the preprocessor
-        "hash_dir=false",  # ccache takes -gencode for a debug flag, and would then hash the build folder
-        "sloppiness=include_file_ctime,include_file_mtime,locale,time_macros",
-    ]
-    variables = [
-        "NVCC_PREPEND_FLAGS=",  # conda's activation puts the build folder there; -ccbin is given explicitly
-        # Huge pages and a heap that grows in large steps spare the compilers a tenth of their time.
-        "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864",
-    ]
-    return shlex.join([*variables, "ccache", *settings])

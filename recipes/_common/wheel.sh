@@ -13,7 +13,7 @@ generate_and_compile() {
     # A fixed hash seed keeps the generated text, and so ccache's keys, the same in every run.
     PYTHONHASHSEED=0 PYTHONPATH="$PWD/tree:$RECIPE_DIR/../_common${PYTHONPATH:+:$PYTHONPATH}" \
         "$PYTHON" -B "$RECIPE_DIR/generate.py"
-    if [ -n "${JOBSERVER-}" ]; then MAKEFLAGS=$JOBSERVER ninja -v; else ninja -v -j "$CPU_COUNT"; fi
+    (source "$RECIPE_DIR/../_common/compilers.sh" && ninja -v ${MAX_JOBS:+-j "$MAX_JOBS"})
     local tag
     tag=$("$PYTHON" -c 'import sys; print("cp%d%d" % sys.version_info[:2])')
     sed -i -e '/^Tag: /d' -e "/^Root-Is-Purelib/a Tag: $tag-$tag-linux_x86_64" tree/*.dist-info/WHEEL
@@ -23,5 +23,5 @@ generate_and_compile() {
 install_wheel() {
     mkdir -p dist
     "$PYTHON" -m wheel pack --dest-dir dist tree
-    "$PYTHON" -m pip install --no-deps --no-index --no-compile dist/*.whl
+    "$PYTHON" -m pip install --no-deps --no-index dist/*.whl
 }

@@ -18,7 +18,7 @@ build:
     env:
       PCDET_OPS_ARCHS: ${{ cuda_archs }}
     content:
-      - if [ -n "${JOBSERVER-}" ]; then export MAKEFLAGS=$JOBSERVER; else export MAX_JOBS=$CPU_COUNT; fi
+      - source "$RECIPE_DIR/../_common/compilers.sh"
       - $PYTHON -m pip install . --verbose --no-deps --no-build-isolation --no-index
 
 requirements:

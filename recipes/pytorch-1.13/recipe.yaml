@@ -20,6 +20,8 @@ build:
     - for file in $SP_DIR/torch/lib/lib{torch,caffe2,shm}*.so $SP_DIR/torch/bin/torch_shm_manager; do
     - patchelf --force-rpath --set-rpath '$ORIGIN/../lib:$ORIGIN/../../../..' $file
     - done
+    # Left to rattler-build, this would start Python once for each file.
+    - $PYTHON -m compileall -q --invalidation-mode checked-hash $SP_DIR/{torch,torchgen,functorch}
   python:
     entry_points:
       - torchrun = torch.distributed.run:main

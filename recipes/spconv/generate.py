@@ -30,6 +30,7 @@ OTHER_UNITS = (
     ("cpu_operators.cc", ("CPU/", "/pcc/", "/HashTable/"), ("-O3", *OPENMP)),
     ("host.cc", (".cc",), ("-O1", *OPENMP)),
 )
+QUICK_UNITS = ("cpu_operators.cc", "host.cc")
 
 
 def family_of(kernel: Any) -> Family:
@@ -103,6 +104,8 @@ def main() -> None:
         *(Unit(f"bindings_{i}.cc", bindings[i::2], ["-O1", *OPENMP, *PYTHON_FLAGS]) for i in range(2)),
         *gemm_units,
     ]
+    # The longest first, so that no core is left alone with one at the end.
+    units.sort(key=lambda unit: (not unit.name.endswith(".cu"), unit.name in QUICK_UNITS))
     write_ninja(units, PACKAGE, ["-lcudart"] if CUDA else OPENMP)
 
 

@@ -32,7 +32,7 @@ class Family:
     """Kernels that the tuners offer to the same GPUs: from `first` up to, but not including, `retired`."""
 
     name: str
-    per_unit: int  # about 20 s of work for one architecture, against 5 s for starting nvcc
+    per_unit: int  # as much work as the sorts, the longest unit; each further unit costs 5 s
     first: tuple[int, int] = (0, 0)
     retired: tuple[int, int] | None = None
 
@@ -45,11 +45,11 @@ class Family:
 
 
 # Source: get_all_available in spconv/csrc/sparse/convops.py, and each kernel's min_arch().
-SIMT = Family("simt", per_unit=14)
-SIMT_HALF_CONV = Family("simt_half_conv", per_unit=13, retired=(7, 0))
-VOLTA = Family("volta", per_unit=17, first=(7, 0), retired=(7, 5))
-TURING = Family("turing", per_unit=23, first=(7, 5))
-AMPERE = Family("ampere", per_unit=20, first=(8, 0))
+SIMT = Family("simt", per_unit=35)
+SIMT_HALF_CONV = Family("simt_half_conv", per_unit=25, retired=(7, 0))
+VOLTA = Family("volta", per_unit=34, first=(7, 0), retired=(7, 5))
+TURING = Family("turing", per_unit=30, first=(7, 5))
+AMPERE = Family("ampere", per_unit=30, first=(8, 0))
 
 
 def family(algorithm: str, *, half_conv: bool) -> Family:

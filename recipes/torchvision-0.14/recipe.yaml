@@ -16,6 +16,8 @@ build:
   script:
     - bsdtar -xf torchvision.whl -C $SP_DIR
     - cp $SP_DIR/torchvision-*.dist-info/LICENSE .
+    # Left to rattler-build, this would start Python once for each file.
+    - $PYTHON -m compileall -q --invalidation-mode checked-hash $SP_DIR/torchvision
   dynamic_linking:
     binary_relocation: false  # the wheel finds its own libraries, and torch's once torch is imported
 
