@@ -8,8 +8,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from pcdet_env.build.children import Children
 from pcdet_env.build.compiler_source import fetch_compiler
-from pcdet_env.build.log import Log
 from pcdet_env.errors import UserError
 
 FILES = {"debian/pool/nvcc.deb": b"Debian's", "vendor/nvcc.tar.xz": b"the vendor's"}
@@ -41,7 +41,7 @@ def fetch(server, tmp_path, monkeypatch):
         settings = f'Dir::Etc::SourceList "{tmp_path}/sources.list"; Dir::Etc::SourceParts "{tmp_path}/none";'
         (tmp_path / "apt.conf").write_text(settings)
         monkeypatch.setenv("APT_CONFIG", str(tmp_path / "apt.conf"))
-        fetch_compiler(routes, tmp_path / "compiler", Log(tmp_path / "log"))
+        fetch_compiler(routes, tmp_path / "compiler", Children())
         return (tmp_path / "compiler").read_bytes()
 
     return fetch

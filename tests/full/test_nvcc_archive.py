@@ -8,7 +8,7 @@ import pytest
 
 from pcdet_env import project
 from pcdet_env.build.cache import Cache
-from pcdet_env.build.log import Log
+from pcdet_env.build.children import Children
 from pcdet_env.build.sources import fetch_sources
 
 PARTS = "__nvcc_device_query bin2c crt cudafe++ fatbinary nvcc nvlink ptxas"
@@ -17,7 +17,7 @@ PARTS = "__nvcc_device_query bin2c crt cudafe++ fatbinary nvcc nvlink ptxas"
 @pytest.mark.full
 def test_the_vendors_layout_gives_a_working_compiler(prefix_of, tmp_path):
     installed, recipe = prefix_of("torch21-cu118"), project.root() / "recipes/cuda-nvcc"
-    for wheel in fetch_sources(Cache.open(), recipe, Log(tmp_path / "log")).glob("nvidia_cuda_*.whl"):
+    for wheel in fetch_sources(Cache.open(), recipe, Children()).glob("nvidia_cuda_*.whl"):
         (tmp_path / wheel.name).symlink_to(wheel)
     with tarfile.open(tmp_path / "compiler", "w") as archive:
         for part in ("nvvm", *(f"bin/{name}" for name in PARTS.split())):

@@ -39,7 +39,7 @@ class Builder:
         except ValueError as error:
             raise UserError(str(error)) from None
         self.cache, self.log, self.progress = Cache.open(), log, progress
-        self.supplies = Supplies(self.cache, log, progress)
+        self.supplies = Supplies(self.cache, log.children, progress)
         self._root, self._scratch = root, scratch
         # Keys must describe what is built even if a recipe is edited or pulled meanwhile.
         self._recipes = scratch / "recipes"
@@ -50,7 +50,7 @@ class Builder:
     def close(self) -> None:
         self.progress.end_steps()
         self._slots.close()
-        self.log.stop_children()
+        self.log.children.stop()
         self.supplies.close()
 
     def plan(self, spec: Spec, archs: Sequence[str]) -> Plan:

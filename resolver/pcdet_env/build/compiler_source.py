@@ -9,8 +9,9 @@ from typing import Any
 
 import yaml
 
+from pcdet_env.build.children import Children
 from pcdet_env.build.download import download_checked
-from pcdet_env.build.log import Log, StepFailed, fetcher_env
+from pcdet_env.build.fetcher import FetcherFailed, fetcher_env, run_fetcher
 from pcdet_env.errors import UserError
 from pcdet_env.lock import upstream
 from pcdet_env.redact import redact
@@ -58,7 +59,7 @@ def known_hashes(routes: Any) -> set[str]:
     return {routes["debian"]["sha256"], routes["vendor"]["sha256"]}
 
 
-def fetch_compiler(routes: Any, target: Path, log: Log) -> None:
+def fetch_compiler(routes: Any, target: Path, children: Children) -> None:
     debian, vendor, variable = routes["debian"], routes["vendor"], routes["override"]
     accepted = f"{Path(debian['path']).name} or {Path(vendor['url']).name}"
     given = os.environ.get(variable, "")
@@ -72,12 +73,12 @@ def fetch_compiler(routes: Any, target: Path, log: Log) -> None:
         for mirror in mirrors:
             command = ["download-file", mirror + debian["path"], str(target), f"SHA256:{debian['sha256']}"]
             try:
-                log.run("Downloading nvcc", [_APT_HELPER, *command], fetcher_env())
+                run_fetcher(children, [_APT_HELPER, *command])
                 return
-            except StepFailed:
-                continue
+            except FetcherFailed as failure:
+                said = str(failure)
         raise UserError(
-            f"nvcc could not be downloaded from this machine's Debian mirror; see {log.path}. "
+            f"nvcc could not be downloaded from this machine's Debian mirror:\n{said}\n"
             f"Rerun, or set {variable} to a copy of {accepted}, or to {vendor['url']}"
         )
     else:

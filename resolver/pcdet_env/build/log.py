@@ -1,31 +1,17 @@
-"""One log for a whole run, and the child processes that write to it."""
+"""One log for a whole run, and the running of the programs that write to it."""
 
-import os
 import re
 import shlex
-import subprocess
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
+from pcdet_env.build.children import Children
 from pcdet_env.errors import UserError
 from pcdet_env.redact import redact
 
 _NINJA_PROGRESS = re.compile(r"^\W*\[(\d+)/(\d+)\] ")
-# Runs a command, and ends its whole process group once standard input closes. The kernel closes that pipe
-# however this process dies, so not even kill -9 leaves compilers running. TERM first lets ninja stop its own.
-_ON_A_LEASH = """exec 3<&0 </dev/null
-{ trap '' TERM; read -r _ <&3; kill -TERM 0; sleep 2; kill -KILL 0; } >/dev/null 2>&1 &
-exec "$@" 3<&-"""
-
-
-def fetcher_env() -> dict[str, str]:
-    """For pip and apt: the user's proxies and indexes, without the search paths that can break them."""
-    breaking = ("LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "PYTHONHOME")
-    kept = {name: value for name, value in os.environ.items() if name not in breaking}
-    return kept | {"PYTHONNOUSERSITE": "1"}
 
 
 class StepFailed(UserError):
@@ -45,11 +31,10 @@ class Result:
 
 class Log:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.children = path, Children()
         self._lock = threading.Lock()
         self._line_count = 0
-        self._writer, self._is_stopped = "", False
-        self._leashes: set[IO[str]] = set()
+        self._writer = ""
 
     def write(self, text: str, writer: str = "") -> int:
         """Returns the number of the last line written. Programs run at once, so a heading marks each turn."""
@@ -61,11 +46,6 @@ class Log:
             self._line_count += text.count("\n")
             return self._line_count
 
-    def stop_children(self) -> None:
-        self._is_stopped = True
-        for leash in list(self._leashes):
-            leash.close()
-
     def run(
         self,
         what: str,
@@ -76,33 +56,17 @@ class Log:
     ) -> Result:
         """Raises StepFailed, saying that `what` failed, unless the command succeeds."""
         self.write(f"$ {shlex.join(map(str, command))}", what)
-        process = subprocess.Popen(
-            ["/bin/sh", "-c", _ON_A_LEASH, "sh", *command],
-            env=env,
-            cwd=cwd,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            errors="replace",
-            process_group=0,
-        )
-        assert process.stdin and process.stdout
-        self._leashes.add(process.stdin)
-        if self._is_stopped:
-            process.stdin.close()
         lines: list[str] = []
-        with process.stdin, process.stdout:
-            for line in process.stdout:
-                others = self.write(line, what) - len(lines) - 1
-                lines += [*["\n"] * others, line]
-                if on_progress and (counts := _NINJA_PROGRESS.match(line)):
-                    on_progress(int(counts[1]), int(counts[2]))
-            _, status, usage = os.wait4(process.pid, 0)
-            process.returncode = os.waitstatus_to_exitcode(status)
-        self._leashes.discard(process.stdin)
+
+        def on_line(line: str) -> None:
+            others = self.write(line, what) - len(lines) - 1
+            lines.extend([*["\n"] * others, line])
+            if on_progress and (counts := _NINJA_PROGRESS.match(line)):
+                on_progress(int(counts[1]), int(counts[2]))
+
+        status, usage = self.children.run(command, env, on_line, cwd)
         output = redact("".join(lines))
-        if process.returncode:
-            how = f"was killed by signal {-process.returncode}" if process.returncode < 0 else "failed"
+        if status:
+            how = f"was killed by signal {-status}" if status < 0 else "failed"
             raise StepFailed(f"{what} {how}.", output)
         return Result(output, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)

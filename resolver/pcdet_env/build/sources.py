@@ -7,8 +7,10 @@ import tempfile
 from pathlib import Path
 
 from pcdet_env.build.cache import Cache
+from pcdet_env.build.children import Children
 from pcdet_env.build.compiler_source import fetch_compiler, known_hashes, read_routes
-from pcdet_env.build.log import Log, StepFailed, fetcher_env
+from pcdet_env.build.fetcher import FetcherFailed, run_fetcher
+from pcdet_env.errors import UserError
 from pcdet_env.storage import sha256_of, short_digest
 
 _WHEEL_PYTHON = "3.10"  # sources.txt names another with a line `# python: 3.13`
@@ -21,33 +23,23 @@ def sources_folder(cache: Cache, recipe_folder: Path) -> Path:
     return cache.root / "sources" / f"{recipe_folder.name}-{digest}"
 
 
-def _pip_download(requirements: Path, folder: Path, log: Log) -> None:
+def _pip_download(requirements: Path, folder: Path, children: Children) -> None:
     python = re.search(r"^# python: (\S+)", requirements.read_text("utf-8"), re.MULTILINE)
-    command: list[str | Path] = [
-        sys.executable,
-        "-I",
-        "-m",
-        "pip",
-        "download",
-        "--no-deps",
-        "--require-hashes",
-    ]
-    command += ["--no-cache-dir", "--no-build-isolation", "--no-input", "--progress-bar=off"]
+    command: list[str | Path] = [sys.executable, "-I", "-m", "pip", "download", "--no-deps"]
+    command += ["--require-hashes", "--no-cache-dir", "--no-build-isolation", "--no-input", "--quiet"]
     command += [f"--platform={platform}" for platform in _WHEEL_PLATFORMS]
     command += ["--python-version", python[1] if python else _WHEEL_PYTHON, "-r", requirements, "-d", folder]
     try:
         # pip stages each file in TMPDIR, and /tmp is often too small for a torch wheel.
-        log.run(
-            f"Downloading the sources of {requirements.parent.name}",
-            command,
-            fetcher_env() | {"TMPDIR": str(folder)},
-        )
-    except StepFailed as failure:
-        advice = "Check the network and pip's index settings (`pip config list`), then rerun."
-        raise StepFailed(f"{failure} {advice}", failure.output) from None
+        run_fetcher(children, command, TMPDIR=str(folder))
+    except FetcherFailed as failure:
+        raise UserError(
+            f"The sources of {requirements.parent.name} could not be downloaded:\n{failure}\n"
+            "Check the network and pip's index settings (`pip config list`), then rerun."
+        ) from None
 
 
-def fetch_sources(cache: Cache, recipe_folder: Path, log: Log) -> Path:
+def fetch_sources(cache: Cache, recipe_folder: Path, children: Children) -> Path:
     requirements, compiler = recipe_folder / "sources.txt", recipe_folder / "compiler.yaml"
     wanted = re.findall(r"sha256:(\w+)", requirements.read_text("utf-8")) if requirements.exists() else []
     routes = read_routes(compiler) if compiler.exists() else None
@@ -63,9 +55,9 @@ def fetch_sources(cache: Cache, recipe_folder: Path, log: Log) -> Path:
             partial = Path(scratch, "files")
             partial.mkdir()
             if routes:
-                fetch_compiler(routes, partial / "compiler", log)
+                fetch_compiler(routes, partial / "compiler", children)
             if wanted:
-                _pip_download(requirements, partial, log)
+                _pip_download(requirements, partial, children)
             for path in partial.iterdir():
                 cache.share(path)
             partial.chmod(cache.mode)

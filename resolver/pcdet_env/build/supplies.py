@@ -7,8 +7,8 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from pcdet_env.build.cache import Cache
+from pcdet_env.build.children import Children
 from pcdet_env.build.download import Downloads
-from pcdet_env.build.log import Log
 from pcdet_env.build.progress import Progress
 from pcdet_env.build.sources import fetch_sources, sources_folder
 from pcdet_env.build.unpacked import discard_damaged
@@ -19,8 +19,8 @@ from pcdet_env.recipes import Recipe
 class Supplies:
     """Everything arrives in the order in which it is first asked for."""
 
-    def __init__(self, cache: Cache, log: Log, progress: Progress) -> None:
-        self._cache, self._log, self._progress = cache, log, progress
+    def __init__(self, cache: Cache, children: Children, progress: Progress) -> None:
+        self._cache, self._children, self._progress = cache, children, progress
         self.downloads = Downloads(cache)
         self._source_pool = ThreadPoolExecutor(1)
         self._sources: dict[Path, Future[Path]] = {}
@@ -36,7 +36,7 @@ class Supplies:
             self._cache, recipe.folder
         ).exists()
         with self._progress.step(f"Fetching the sources of {recipe.name}") if is_new else nullcontext():
-            return fetch_sources(self._cache, recipe.folder, self._log)
+            return fetch_sources(self._cache, recipe.folder, self._children)
 
     def sources(self, recipe: Recipe) -> Future[Path]:
         if recipe.folder not in self._sources:

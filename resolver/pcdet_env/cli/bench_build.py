@@ -21,7 +21,7 @@ def run(
 ) -> None:
     """Time cumm and spconv built our way and the stock way. The stock way takes over a CPU hour."""
     from pcdet_env.build.cache import Cache
-    from pcdet_env.build.log import Log
+    from pcdet_env.build.children import Children
     from pcdet_env.build.sources import fetch_sources
     from pcdet_env.machine.arch import parse_arch
     from pcdet_env.workspace.check import activated
@@ -38,8 +38,9 @@ def run(
         raise UserError(f"{name} is not built. Run `pixi run build-all {name}` first.")
 
     folder = Path(tempfile.mkdtemp(prefix="bench-build-", dir=workspace.bulk))
-    cache, log = Cache.open(), Log(folder / "sources.log")
-    sources = [fetch_sources(cache, root / "recipes" / package, log) for package in ("cumm", "spconv")]
+    sources = [
+        fetch_sources(Cache.open(), root / "recipes" / name, Children()) for name in ("cumm", "spconv")
+    ]
     wheels = [wheel for each in sources for wheel in each.glob("*.whl")]
     options = [f"--cuda={spec.cuda}", f"--arch={target}", *(["--ours-only"] if ours_only else [])]
     status = subprocess.call(activated(prefix, "python", script, *wheels, folder, *options))
