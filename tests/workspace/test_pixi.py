@@ -77,3 +77,10 @@ def test_one_environment_inside_another_leaves_the_first(original):
     path = original.shell(f'source "{other}"; echo "$PATH $-"')
     assert path.startswith(str(original.prefix(FALLBACK))) and str(original.prefix(DEFAULT)) not in path
     assert {"e", "u"} <= set(path.split()[-1])
+
+
+def test_the_launcher_passes_over_a_pixi_that_is_too_old(clone, tmp_path):
+    (tmp_path / "pixi").write_text("#!/bin/sh\necho pixi 0.9.1\n")
+    (tmp_path / "pixi").chmod(0o755)
+    path = os.pathsep.join([str(tmp_path), os.path.dirname(PIXI), clone.env["PATH"]])
+    assert clone.call(["bin/pixi", "--version"], PATH=path) == clone.call([PIXI, "--version"])
