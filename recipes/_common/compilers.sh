@@ -11,8 +11,8 @@ export CCACHE_NOHASHDIR=1  # ccache takes -gencode for a debug flag, and would t
 export CCACHE_SLOPPINESS=include_file_ctime,include_file_mtime,locale,time_macros
 export NVCC_PREPEND_FLAGS=''  # conda's activation puts the build folder there; -ccbin is given explicitly
 
-# Huge pages, a heap that grows in large steps and long free lists spare the compilers over a tenth of their time.
-export GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864:glibc.malloc.tcache_count=60000
+# Huge pages and a heap that grows in large steps spare the compilers a tenth of their time.
+export GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864
 
 # ninja takes its jobs from pcdet-env's jobserver only when it is given no -j.
 if [ -n "${JOBSERVER-}" ]; then
