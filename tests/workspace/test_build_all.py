@@ -159,3 +159,18 @@ def test_a_conflict_is_explained_in_a_few_lines(clone):
     lines = clone.run("lock", DEFAULT, status=1).splitlines()
     assert any("numpy" in line for line in lines) and any("python 3.11" in line for line in lines)
     assert len(lines) < 20
+
+
+@pytest.mark.parametrize("private", ["clone", "home"])
+def test_a_copy_of_another_users_clone_gets_its_own_environments(clone, unshare, tmp_path, private):
+    clone.env["PCDET_ENV_HOME"] = str(tmp_path / "home")
+    theirs = clone.copy(tmp_path / "clone" / "theirs")
+    theirs.run("status")
+    folder = (theirs.root / ".pcdet-env").resolve()
+    clone.root = shutil.copytree(theirs.root, tmp_path / "mine", symlinks=True)
+    (tmp_path / private).chmod(0)
+    # In a user namespace that maps nobody, even root obeys modes.
+    clone.run("status", under=["unshare", "--user"], PCDET_ENV_HOME=tmp_path / "my-home")
+    (tmp_path / private).chmod(0o700)
+    assert (clone.root / ".pcdet-env").resolve().is_relative_to(tmp_path / "my-home")
+    assert (folder / "clone").resolve() == theirs.root

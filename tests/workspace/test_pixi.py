@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pexpect
 import pytest
@@ -82,5 +83,5 @@ def test_one_environment_inside_another_leaves_the_first(original):
 def test_the_launcher_passes_over_a_pixi_that_is_too_old(clone, tmp_path):
     (tmp_path / "pixi").write_text("#!/bin/sh\necho pixi 0.9.1\n")
     (tmp_path / "pixi").chmod(0o755)
-    path = os.pathsep.join([str(tmp_path), os.path.dirname(PIXI), clone.env["PATH"]])
+    path = f"{tmp_path}:{Path(PIXI).parent}:{clone.env['PATH']}"
     assert clone.call(["bin/pixi", "--version"], PATH=path) == clone.call([PIXI, "--version"])

@@ -6,6 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
 
+from rich import filesize
+
 from pcdet_env.build.cache import Cache
 from pcdet_env.build.children import Children
 from pcdet_env.build.download import Downloads
@@ -47,7 +49,9 @@ class Supplies:
         """Shows the progress of those that the cache lacks."""
         if absent := [package for package in packages if not self._cache.path(package).exists()]:
             size = sum(package.size for package in absent)
-            with self._progress.step(f"Fetching {len(absent)} packages ({size / 1e9:.1f} GB)") as advance:
+            with self._progress.step(
+                f"Fetching {len(absent)} packages ({filesize.decimal(size)})"
+            ) as advance:
                 self.downloads.wait(absent, advance)
         self.downloads.wait(packages)
 

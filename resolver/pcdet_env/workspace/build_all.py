@@ -79,7 +79,7 @@ class BuildAll:
             write_record(prefix, replace(current, inputs=inputs))
             self.progress.say(f"{plan.spec.name} is up to date: what changed does not affect it.")
             return
-        builder.supplies.fetch(plan.packages)
+        builder.supplies.downloads.wait(plan.packages)
         deploy(self.workspace, builder, record, self.machine)
 
     def _fall_back(self, builder: "Builder", goal: Goal, failure: UserError, rollback: Goal | None) -> None:

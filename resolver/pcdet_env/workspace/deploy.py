@@ -19,8 +19,8 @@ def deploy(workspace: Workspace, builder: Builder, record: Record, machine: Mach
     prefix = Path(tempfile.mkdtemp(dir=workspace.bulk / "builds", prefix=f"{name}-"))
     try:
         shutil.copymode(prefix.parent, prefix)
-        builder.supplies.verify(record.packages)
         with progress.step(f"Installing {name}"):
+            builder.supplies.verify(record.packages)
             install(workspace, builder.cache, prefix, record)
         with progress.step(f"Checking {name}"):
             here = machine.gpus if machine.is_local else ()

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from pcdet_env.errors import UserError
 from pcdet_env.storage import home_folder, point_link, short_digest
 
 LINK = ".pcdet-env"
@@ -20,10 +21,21 @@ SETUP = Path("etc/pcdet-env")
 """Our own files inside a prefix."""
 
 
-def _belongs_to_another(folder: Path, root: Path) -> bool:
-    """True for a copy of a clone, whose original still uses the folder; False for a clone that was moved."""
-    owner = (folder / "clone").resolve()
-    return owner != root and (owner / LINK).is_dir() and (owner / LINK).samefile(folder)
+def _has_own_folder(root: Path) -> bool:
+    """True for a clone that was moved; False for a new one, and for a copy, whose link is its original's."""
+    link = root / LINK
+    try:
+        owner = (link / "clone").resolve()
+        return owner == root or not link.samefile(owner / LINK)
+    except (FileNotFoundError, NotADirectoryError):
+        return link.is_dir()
+    except PermissionError:
+        if link.lstat().st_uid == os.geteuid():  # a copy of another user's clone
+            return False
+        raise UserError(
+            f"This clone's environments are another user's, and you cannot read {link.readlink()}. "
+            "Make a clone of your own: with the same PCDET_ENV_CACHE it compiles nothing."
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -34,7 +46,7 @@ class Workspace:
     @classmethod
     def open(cls, root: Path) -> "Workspace":
         root, link = root.resolve(), root / LINK
-        if not link.is_dir() or _belongs_to_another(link.resolve(), root):
+        if not _has_own_folder(root):
             # The inode tells this clone from one that stood at the same path and was moved.
             folder = home_folder() / "workspaces" / short_digest(os.fsencode(root), root.stat().st_ino)
             (folder / "site").mkdir(parents=True, exist_ok=True)

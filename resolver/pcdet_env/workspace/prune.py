@@ -4,7 +4,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -48,8 +48,9 @@ def old_builds(workspace: Workspace) -> tuple[list[Path], list[Path]]:
 def abandoned_workspaces() -> Iterator[tuple[Path, Path]]:
     """Folders with builds whose clone is not where it was, and that place. It may only have moved."""
     for link in sorted(home_folder().glob("workspaces/*/clone")):
-        if not (link / LINK).exists() and any(link.parent.glob("builds/*")):
-            yield link.parent, link.readlink()
+        with suppress(PermissionError):  # another user's
+            if not (link / LINK).exists() and any(link.parent.glob("builds/*")):
+                yield link.parent, link.readlink()
 
 
 @contextmanager
