@@ -88,6 +88,17 @@ def other_units(sources: list[Path], archs: list[Arch]) -> Iterator[Unit]:
             yield Unit(name, taken, [*flags, *gencodes])
 
 
+def write_kernel_facts() -> None:
+    """Fills the table that spares `import spconv` from running every kernel's generator."""
+    from spconv import algocore
+
+    for kernel in ALL_NATIVE_PARAMS:
+        algocore.get_gemm_algo_desp_from_param(kernel)
+    for kernel in ALL_IMPGEMM_PARAMS:
+        algocore.get_conv_algo_desp_from_param(kernel)
+    (PACKAGE / "_kernel_facts.py").write_text(f"KERNEL_FACTS = {algocore.KERNEL_FACTS!r}\n")
+
+
 def main() -> None:
     archs = parse_archs(os.environ["TARGET_ARCHS"]) if CUDA else []
     start(";".join(map(str, archs)))
@@ -107,6 +118,8 @@ def main() -> None:
     # The longest first, so that no core is left alone with one at the end.
     units.sort(key=lambda unit: (not unit.name.endswith(".cu"), unit.name in QUICK_UNITS))
     write_ninja(units, PACKAGE, ["-lcudart"] if CUDA else OPENMP)
+    if CUDA:
+        write_kernel_facts()
 
 
 if __name__ == "__main__":

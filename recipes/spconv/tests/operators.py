@@ -55,6 +55,23 @@ def check_selectable_kernels_are_prebuilt(gpu: Capability) -> None:
             assert kernels and not missing, (gpu, missing)
 
 
+def check_stored_kernel_facts() -> None:
+    """Every kernel is in the table, with what its generator says."""
+    from spconv import algocore
+    from spconv.core import ALL_IMPGEMM_PARAMS, ALL_NATIVE_PARAMS
+
+    stored = dict(algocore.KERNEL_FACTS)
+    for kernels, describe in (
+        (ALL_NATIVE_PARAMS, algocore.get_gemm_algo_desp_from_param),
+        (ALL_IMPGEMM_PARAMS, algocore.get_conv_algo_desp_from_param),
+    ):
+        for kernel in kernels:
+            algocore.KERNEL_FACTS.clear()
+            name = str(describe(kernel))
+            assert stored[name] == algocore.KERNEL_FACTS[name], name
+    algocore.KERNEL_FACTS |= stored
+
+
 def check_nvrtc(gpu: Capability) -> None:
     from cumm.conv.main import gen_gemm_kernels
     from cumm.core_cc.tensorview_bind import NVRTCProgram
@@ -75,6 +92,7 @@ check_voxels()
 check_rotated_iou()
 if sys.argv[1] != "none":
     gpus = [tuple(map(int, arch.removesuffix("+PTX").split("."))) for arch in sys.argv[1].split(";")]
+    check_stored_kernel_facts()
     check_nvrtc(gpus[0])
     same_kernels = {(6, 0): [(6, 1)], (8, 0): [(8, 6), (8, 9)], (8, 6): [(8, 9)], (12, 0): [(12, 1)]}
     for compiled in gpus:
