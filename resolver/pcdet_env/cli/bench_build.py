@@ -19,7 +19,7 @@ def run(
     ours_only: Annotated[bool, typer.Option("--ours-only", help="Skip the stock build.")] = False,
     keep: Annotated[bool, typer.Option("--keep", help="Keep both builds and their logs.")] = False,
 ) -> None:
-    """Time cumm and spconv built our way and the stock way. The stock way takes over a CPU hour."""
+    """Time cumm and spconv built our way and the stock way. The stock way takes about a CPU hour."""
     from pcdet_env.build.cache import Cache
     from pcdet_env.build.children import Children
     from pcdet_env.build.sources import fetch_sources
