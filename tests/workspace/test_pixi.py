@@ -26,7 +26,10 @@ def clone(original, tmp_path_factory):
 def in_shell(clone, name, line, cwd):
     """Types a line into `pixi shell`, which needs a terminal and drops what comes before its prompt."""
     env = clone.env | {"SHELL": "/bin/bash"}
-    with pexpect.spawn(PIXI, ["shell", "-e", name], env=env, cwd=cwd, encoding="utf-8", timeout=120) as shell:
+    wide = (24, 1000)  # a dumb terminal shows only the end of a prompt that does not fit
+    with pexpect.spawn(
+        PIXI, ["shell", "-e", name], env=env, cwd=cwd, encoding="utf-8", timeout=120, dimensions=wide
+    ) as shell:
         shell.expect_exact(f"(pcdet-env:{name})")
         shell.sendline(f"{line}; exit")
         return shell.read()
