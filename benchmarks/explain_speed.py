@@ -14,7 +14,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "resolver"))
 
-from pcdet_env.diagnose.explain import explain_file
+from pcdet_env.failures.explain import explain_file
 
 CAUSE = "\na.cpp:1:10: fatal error: THC/THC.h: No such file or directory\n"
 SHAPES: dict[str, Callable[[int], str]] = {

@@ -3,7 +3,7 @@ torch: "2.5.1"
 gcc: "13"
 python: "3.11"
 glibc: "2.17"
-recipes: [ccimport, pccm, cumm, spconv, pcdet-ops, sharedarray, torch-scatter]
+recipes: [ccimport, pccm, cumm, spconv, pcdet-ops, pcdet-attach, sharedarray, torch-scatter]
 packages:
   - pytorch ==2.5.1 cpu_mkl*
   - torchvision

@@ -8,7 +8,7 @@ glibc: "2.17"
 torch_archs: ["3.7", "5.0", "6.0", "7.0", "7.5", "8.0", "8.6"]
 # One toolchain gives both environments the same cumm, spconv and pcdet-ops files.
 toolchain_from: torch21-cu118
-recipes: [cuda-nvcc, pytorch-1.13, torchvision-0.14, ccimport, pccm, cumm, spconv, pcdet-ops, sharedarray, torch-scatter]
+recipes: [cuda-nvcc, pytorch-1.13, torchvision-0.14, ccimport, pccm, cumm, spconv, pcdet-ops, pcdet-attach, sharedarray, torch-scatter]
 packages:
   - numpy <2  # torch 1.13 predates numpy 2
   - setuptools <70  # torch.utils.cpp_extension imports pkg_resources

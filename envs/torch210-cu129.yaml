@@ -5,7 +5,7 @@ gcc: "14"
 python: "3.13"
 glibc: "2.28"
 torch_archs: ["5.0", "6.0", "7.0", "7.5", "8.0", "8.6", "9.0", "10.0", "12.0+PTX"]
-recipes: [torchvision-0.25, ccimport, pccm, cumm, spconv, pcdet-ops, sharedarray, torch-scatter]
+recipes: [torchvision-0.25, ccimport, pccm, cumm, spconv, pcdet-ops, pcdet-attach, sharedarray, torch-scatter]
 packages:
   - pytorch ==2.10.0 cuda129*
   - kornia

@@ -5,7 +5,7 @@ gcc: "13"
 python: "3.11"
 glibc: "2.28"
 torch_archs: ["5.0", "6.0", "6.1", "7.0", "7.5", "8.0", "8.6", "8.9", "9.0+PTX"]
-recipes: [ccimport, pccm, cumm, spconv, pcdet-ops, sharedarray, torch-scatter]
+recipes: [ccimport, pccm, cumm, spconv, pcdet-ops, pcdet-attach, sharedarray, torch-scatter]
 packages:
   - pytorch ==2.5.1 cuda126*
   - torchvision ==0.20.1 cpu_py311*  # the official CUDA wheel has the other C++ ABI

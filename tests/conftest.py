@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from pcdet_env import project
+from pcdet_env.base import project
 from pcdet_env.workspace.check import activated
 from pcdet_env.workspace.home import Workspace
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from pcdet_env import project
+from pcdet_env.base import project
 
 
 @pytest.fixture(scope="module")
@@ -34,11 +34,11 @@ def test_reading_commands_need_no_workspace(installed, tmp_path):
 
 
 def test_init_writes_the_same_inputs_as_a_clone(installed, tmp_path):
-    from pcdet_env.specs import read_specs
+    from pcdet_env.model.spec import Specs
     from pcdet_env.workspace.record import list_inputs
 
     assert installed("init", tmp_path / "new").returncode == 0
-    for spec in read_specs(project.envs_folder()).values():
+    for spec in Specs(project.envs_folder()).values():
         assert list_inputs(tmp_path / "new", spec) == list_inputs(project.root(), spec)
     assert subprocess.run(tmp_path / "new/envs/unbuilt/nvcc", capture_output=True).returncode == 1
     assert "not an empty folder" in installed("init", tmp_path / "new").stderr

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from pcdet_attach import stock
+from pcdet_env.base import project
 from pcdet_env.checkout import attachments
-from pcdet_env.checkout.runtime import stock
 
 # What a built prefix does at start-up, after forgetting whatever the real workspace has attached.
 START_UP = """
@@ -18,8 +19,13 @@ sys.meta_path[:] = [f for f in sys.meta_path if not type(f).__module__.startswit
 sys.path[:] = [p for p in sys.path if not site.os.path.exists(p + "/pcdet_attach.pth")]
 for name in [name for name in sys.modules if name.startswith("pcdet_attach")]:
     del sys.modules[name]
+sys.path.insert(0, {site!r})  # its copy of pcdet_attach is made from the sources under test
+sys.path.append({ops!r})
 site.addsitedir({site!r})
 """
+
+
+OPS = project.root() / "recipes/pcdet-ops/src"
 
 
 class Bench:
@@ -28,7 +34,7 @@ class Bench:
     def __init__(self, folder):
         self.folder, self.site, self.libraries = folder, folder / "site", folder / "libraries"
         self.python = sys.executable
-        self.write(self.libraries / "sitecustomize.py", START_UP.format(site=str(self.site)))
+        self.write(self.libraries / "sitecustomize.py", START_UP.format(site=str(self.site), ops=str(OPS)))
 
     def write(self, path, text):
         path.parent.mkdir(parents=True, exist_ok=True)

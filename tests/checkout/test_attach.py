@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
+from pcdet_attach import catalog, stock
+from pcdet_env.base.errors import UserError
 from pcdet_env.checkout import attachments
-from pcdet_env.checkout.runtime import catalog, stock
-from pcdet_env.diagnose.kinds import all_kinds
-from pcdet_env.errors import UserError
+from pcdet_env.failures.kinds import all_kinds
 
 WHICH = "import pathlib, pcdet; print(pathlib.Path(pcdet.__file__).resolve().parents[1].name)"
 IMPORT_OPS = "from pcdet.ops.iou3d_nms.iou3d_nms_utils import iou3d_nms_cuda as ops; print(ops.__name__)"

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pcdet_env import project
-from pcdet_env.checkout.runtime import kitti_eval, stock
+from pcdet_attach import kitti_eval, stock
+from pcdet_env.base import project
 from pcdet_env.workspace.home import Workspace
 
 

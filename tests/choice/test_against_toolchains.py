@@ -4,19 +4,17 @@ import re
 
 import pytest
 
-from pcdet_env import project
+from pcdet_env.base import project
 from pcdet_env.choice import facts
 from pcdet_env.choice.choose import torch_arch_list
-from pcdet_env.machine.arch import covers, parse_archs
-from pcdet_env.specs import read_specs
+from pcdet_env.model.arch import covers, parse_archs
+from pcdet_env.model.spec import Specs
 from pcdet_env.workspace.home import Workspace
 
 pytestmark = pytest.mark.full
 
 
-@pytest.fixture(
-    params=[s for s in read_specs(project.envs_folder()).values() if s.cuda], ids=lambda s: s.name
-)
+@pytest.fixture(params=[s for s in Specs(project.envs_folder()).values() if s.cuda], ids=lambda s: s.name)
 def spec(request):
     if request.param.name not in Workspace.open(project.root()).built():
         pytest.skip(f"{request.param.name} is not built")  # few disks hold them all at once
@@ -31,11 +29,11 @@ def test_nvcc_has_exactly_the_listed_targets(spec, run_in):
 def test_the_gcc_limit_is_nvccs_own(spec, prefix_of):
     header = prefix_of(spec.name) / "targets/x86_64-linux/include/crt/host_config.h"
     limit = int(re.search(r"#if __GNUC__ > (\d+)\s+#error", header.read_text())[1])
-    assert int(spec.gcc) <= facts.toolkit(spec.cuda).max_gcc == limit
+    assert spec.gcc.major <= facts.toolkit(spec.cuda).max_gcc == limit
 
 
 def test_torch_holds_the_recorded_archs_and_accepts_our_list(spec, run_in):
-    in_torch = parse_archs(spec.torch_archs)
+    in_torch = spec.torch_archs
     served = [arch for arch in facts.toolkit(spec.cuda).targets if covers(in_torch, arch)]
     script = (
         "import torch, torch.utils.cpp_extension as extension;"

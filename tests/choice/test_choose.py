@@ -4,16 +4,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pcdet_env import project
+from pcdet_env.base import project
+from pcdet_env.base.errors import UserError
 from pcdet_env.choice.choose import choose, choose_named, torch_arch_list
-from pcdet_env.choice.wishes import parse_wish
-from pcdet_env.cli._machine_options import wishes_from
-from pcdet_env.errors import UserError
-from pcdet_env.machine.arch import format_archs, parse_arch, parse_archs
+from pcdet_env.choice.constraints import parse_constraint
+from pcdet_env.cli._machine_options import constraints_from
 from pcdet_env.machine.describe import describe
-from pcdet_env.machine.model import Gpu, Machine
-from pcdet_env.machine.version import Version
-from pcdet_env.specs import read_spec
+from pcdet_env.model.arch import format_archs, parse_arch, parse_archs
+from pcdet_env.model.machine import Gpu, Machine
+from pcdet_env.model.spec import read_spec
+from pcdet_env.model.version import Version
 
 NAMES = ["torch21-cu118", "torch113", "torch23-cu118", "torch25-cu126", "torch210-cu129"]
 T21, T113, T23, T25, T210 = NAMES
@@ -83,8 +83,8 @@ def machine(gpus, driver=None, glibc="2.35"):
     return describe([gpus], driver, glibc)
 
 
-def chosen(machine, specs=SPECS, arch=None, **wishes):
-    return choose(machine, specs, wishes_from(arch, **wishes))
+def chosen(machine, specs=SPECS, arch=None, **constraints):
+    return choose(machine, specs, constraints_from(arch, **constraints))
 
 
 def summary(choice):
@@ -138,14 +138,14 @@ def test_a_broken_driver_stops_the_choice_unless_archs_are_given():
 
 
 def test_torch113_is_a_fallback_only_when_it_was_not_asked_for():
-    specs = {T21: replace(SPECS[T21], glibc="2.28"), T113: SPECS[T113]}
+    specs = {T21: replace(SPECS[T21], glibc=Version("2.28")), T113: SPECS[T113]}
     fallen, asked = chosen(machine("T4", glibc="2.17"), specs), chosen(machine("T4"), torch="1.13")
     assert (fallen.env.name, fallen.fallback, fallen.rollback) == (T113, True, None)
     assert (asked.env.name, asked.fallback) == (T113, False)
 
 
 @pytest.mark.parametrize(
-    ("gpu", "driver", "wishes", "env"),
+    ("gpu", "driver", "constraints", "env"),
     [
         ("3090", "550", {"newest": True}, T210),
         ("3090", "470", {"newest": True}, T23),
@@ -163,8 +163,8 @@ def test_torch113_is_a_fallback_only_when_it_was_not_asked_for():
         ("H100", "550", {"python": "3.11"}, T25),
     ],
 )
-def test_wishes(gpu, driver, wishes, env):
-    assert summary(chosen(machine(gpu, driver), **wishes))[0] == env
+def test_constraints(gpu, driver, constraints, env):
+    assert summary(chosen(machine(gpu, driver), **constraints))[0] == env
 
 
 @pytest.mark.parametrize(
@@ -177,14 +177,14 @@ def test_wishes(gpu, driver, wishes, env):
     ],
 )
 def test_versions_as_people_write_them(what, texts, inside, outside):
-    for wish in (parse_wish(what, text) for text in texts):
-        assert wish.admits(inside) and not wish.admits(outside), wish
+    for constraint in (parse_constraint(what, text) for text in texts):
+        assert constraint.admits(Version(inside)) and not constraint.admits(Version(outside)), constraint
 
 
 @pytest.mark.parametrize("text", ["", "latest", "2..1", ">=", "~=2", "2,5", "2.1;rm"])
-def test_a_bad_wish_is_refused(text):
+def test_a_bad_constraint_is_refused(text):
     with pytest.raises(UserError, match="--torch"):
-        parse_wish("torch", text)
+        parse_constraint("torch", text)
 
 
 @pytest.mark.parametrize(("arch", "env"), [("3.7", T21), ("8.9+PTX", T21), ("9.0", T25), ("7.5;12.0", T210)])
@@ -223,7 +223,7 @@ def test_a_named_environment_refuses_an_old_driver_and_a_new_gcc():
     with pytest.raises(UserError, match=r"needs driver 525\.60\.13"):
         choose_named(SPECS[T25], machine("A100", "470.82.01"))
     with pytest.raises(UserError, match="needs gcc 11 or older"):
-        choose_named(replace(SPECS[T21], gcc="12"), machine("A100"))
+        choose_named(replace(SPECS[T21], gcc=Version("12")), machine("A100"))
 
 
 def test_torch_113_gets_an_arch_list_that_it_accepts():
@@ -238,13 +238,15 @@ CARDS = [30, 35, 37, 50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120, 130]
 
 
 def works(spec, cards, driver, glibc):
-    cubins = [round(float(arch.removesuffix("+PTX")) * 10) for arch in spec.torch_archs]
+    cubins = [arch.number for arch in spec.torch_archs]
     for card in cards:
         has_cubin = any(cubin // 10 == card // 10 and cubin <= card for cubin in cubins)
         from_ptx = spec.name == T23 and card == 90 and driver >= (520,)
-        if card < 37 or card not in NVCC[spec.cuda] or not (has_cubin or from_ptx):
+        if card < 37 or card not in NVCC[str(spec.cuda)] or not (has_cubin or from_ptx):
             return False
-    return driver >= ((450, 80, 2) if spec.cuda == "11.8" else (525, 60, 13)) and glibc >= int(spec.glibc[2:])
+    return (
+        driver >= ((450, 80, 2) if spec.cuda.major == 11 else (525, 60, 13)) and glibc >= spec.glibc.parts[1]
+    )
 
 
 @settings(derandomize=True, max_examples=600, deadline=None)
@@ -262,11 +264,11 @@ def test_no_answer_breaks_a_rule(cards, driver, glibc, torch, newest):
     versions = Version.parse(".".join(map(str, driver))), Version.parse(f"2.{glibc}")
     choice = chosen(Machine(gpus, *versions, driver_sees_gpus=True), torch=torch, newest=newest)
     working = [name for name in NAMES if works(SPECS[name], cards, driver, glibc)]
-    wished = {None: NAMES, "1": [T113], "2": [T21, T23, T25, T210], ">=2.4": [T25, T210]}[torch]
+    asked = {None: NAMES, "1": [T113], "2": [T21, T23, T25, T210], ">=2.4": [T25, T210]}[torch]
     order = [T210, T25, T23, T21, T113] if newest else [T21, T25, T210, T23, T113]
 
     env, _, rollback = summary(choice)
-    assert env == next((name for name in order if name in working and name in wished), None)
+    assert env == next((name for name in order if name in working and name in asked), None)
     if env:
         assert [arch.number for arch in choice.archs if not arch.ptx] == sorted(set(cards))
         spares = [name for name in (T113, T21, T25, T210, T23) if name in working and name != env]

@@ -3,18 +3,18 @@
 import re
 from itertools import groupby
 
-from pcdet_env import project
+from pcdet_env.base import project
 from pcdet_env.choice import facts
 from pcdet_env.choice.choose import DEFAULT, FALLBACK, choose
-from pcdet_env.choice.wishes import Wishes
+from pcdet_env.choice.constraints import Constraints
 from pcdet_env.machine.describe import describe
 from pcdet_env.machine.names import parse_gpus
-from pcdet_env.machine.version import Version
-from pcdet_env.specs import read_specs
+from pcdet_env.model.spec import Specs
+from pcdet_env.model.version import Version
 
 PAGE = project.TEMPLATE / "docs" / "gpus.md"
 SHIPPED = [FALLBACK, DEFAULT, "torch23-cu118", "torch25-cu126", "torch210-cu129"]
-SPECS = {name: spec for name, spec in read_specs(project.envs_folder()).items() if name in SHIPPED}
+SPECS = {name: spec for name, spec in Specs(project.envs_folder()).items() if name in SHIPPED}
 CARDS = [
     "K40", "K80", "GTX 750", "GTX 980, M60", "P100", "GTX 1080, P40", "V100", "RTX 2080, T4", "A100, A30",
     "RTX 3090, A10, RTX A6000", "RTX 4090, L4, L40S", "H100, H200, H20", "B200", "B300", "RTX 5090",
@@ -30,13 +30,13 @@ TRIED = {
 
 
 def table(header, rows):
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows))
 
 
 def environments():
     for spec in (SPECS[name] for name in SHIPPED):
         floor = str(facts.toolkit(spec.cuda).linux_floor)
-        archs = " ".join(spec.torch_archs)
+        archs = " ".join(map(str, spec.torch_archs))
         yield f"`{spec.name}`", spec.torch, spec.cuda, spec.gcc, spec.python, floor, spec.glibc, archs
 
 
@@ -45,7 +45,7 @@ def choices():
         (arch,) = {gpu.arch for gpu in parse_gpus(cards)}
 
         def answer(branch, cards=cards):
-            choice = choose(describe([cards], str(branch), "2.28"), SPECS, Wishes())
+            choice = choose(describe([cards], str(branch), "2.28"), SPECS, Constraints())
             return choice.env, choice.rollback
 
         spans = [(*key, list(branches)) for key, branches in groupby(BRANCHES, answer) if key[0]]

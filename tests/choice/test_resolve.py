@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 
-from pcdet_env import project
+from pcdet_env.base import project
 
 
 def resolve(*arguments, stdin=""):

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from pcdet_env import project
+from pcdet_env.base import project
 
 
 @pytest.mark.full

@@ -8,10 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from pcdet_env import project
-from pcdet_env.binaries import device_code
-from pcdet_env.machine.arch import parse_archs
-from pcdet_env.storage import sha256_of
+from pcdet_env.base import project
+from pcdet_env.base.files import sha256_of
+from pcdet_env.model.binaries import device_code
 from pcdet_env.workspace.record import read_record
 
 pytestmark = pytest.mark.full
@@ -77,5 +76,5 @@ def test_a_users_cuda_extension_builds_and_loads(name, pixi_run, prefix_of, tmp_
     )
     assert pixi_run("python", "built/use.py").strip() == "[3.0, 6.0] CPUFloatType"
     (library,) = tmp_path.glob("built/tripler*.so")
-    majors = {arch.major for arch in parse_archs(read_record(prefix_of(name)).archs)}
-    assert {major for major, _ in device_code(library).cubins} == majors
+    majors = {arch.major for arch in read_record(prefix_of(name)).archs}
+    assert {arch.major for arch in device_code(library).cubins} == majors

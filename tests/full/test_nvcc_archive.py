@@ -6,10 +6,10 @@ import tarfile
 
 import pytest
 
-from pcdet_env import project
-from pcdet_env.build.cache import Cache
-from pcdet_env.build.children import Children
-from pcdet_env.build.sources import fetch_sources
+from pcdet_env.base import project
+from pcdet_env.base.children import Children
+from pcdet_env.store.cache import Cache
+from pcdet_env.store.sources import fetch_sources
 
 PARTS = "__nvcc_device_query bin2c crt cudafe++ fatbinary nvcc nvlink ptxas"
 

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pcdet_env import project
-from pcdet_env.errors import UserError
+from pcdet_env.base import project
+from pcdet_env.base.errors import UserError
 from pcdet_env.lock.lockfile import Lock, dumps, read_lock
-from pcdet_env.lock.package import Package, closure, spec_name
 from pcdet_env.lock.spec_file import add_packages
-from pcdet_env.specs import read_spec
+from pcdet_env.model.package import Package, closure, spec_name
+from pcdet_env.model.spec import read_spec
 
 quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 LOCKS = sorted(project.envs_folder().glob("*.lock"))
@@ -77,7 +77,7 @@ def test_adding_to_a_spec_keeps_the_rest(tmp_path, packages, line_end):
     path.write_text(f"\ufeff# remark\n{packages}\n{HEAD}".replace("\n", line_end), newline="")
     add_packages(path, ["tqdm >=4", "odd: #text"])
     spec = read_spec(path)
-    assert (spec.python, spec.packages) == ("3.10", ("numpy <2", "tqdm >=4", "odd: #text"))
+    assert (str(spec.python), spec.packages) == ("3.10", ("numpy <2", "tqdm >=4", "odd: #text"))
     assert "# remark" in path.read_text() and ("# why" in path.read_text()) == ("# why" in packages)
 
 
@@ -86,9 +86,9 @@ def test_adding_to_a_spec_keeps_the_rest(tmp_path, packages, line_end):
     [
         ("", "key: value"),
         ("torch: [", "not valid YAML"),
-        ("torch: 2", "lacks gcc, python, glibc"),
+        ("torch: 2", "missing required field `gcc`"),
         (HEAD + "pakages: []", "unknown key `pakages`"),
-        (HEAD + "packages: numpy", "must be a list"),
+        (HEAD + "packages: numpy", "Expected `array`, got `str` - at `packages`"),
     ],
 )
 def test_a_bad_spec_is_named(tmp_path, text, message):

@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from pcdet_env import project
+from pcdet_env.base import project
 from pcdet_env.lock.lockfile import read_lock
 from pcdet_env.lock.offers import torch_archs
-from pcdet_env.machine.arch import parse_archs
-from pcdet_env.specs import read_spec
+from pcdet_env.model.arch import parse_archs
+from pcdet_env.model.spec import read_spec
 
 
 @pytest.fixture
@@ -33,8 +33,8 @@ def resolve(workspace, *arguments):
 
 
 def test_a_new_set_is_locked_once_and_can_be_entered(workspace):
-    wish = ("--gpu", "H100", "--torch", "2.3", "--cuda", "12.4")
-    answer, searched = resolve(workspace, *wish)
+    constraint = ("--gpu", "H100", "--torch", "2.3", "--cuda", "12.4")
+    answer, searched = resolve(workspace, *constraint)
     assert searched
     assert [answer[key] for key in ("env", "torch", "cuda", "gcc")] == [
         "torch23-cu124",
@@ -48,12 +48,12 @@ def test_a_new_set_is_locked_once_and_can_be_entered(workspace):
     assert 'torch23-cu124 = ["locked"]' in (workspace / "pixi.toml").read_text()
     assert run(workspace, "lock", "--check", "torch23-cu124").returncode == 0
 
-    again, searched = resolve(workspace, *wish)
+    again, searched = resolve(workspace, *constraint)
     assert (again["env"], searched) == ("torch23-cu124", False)
 
 
 @pytest.mark.parametrize(
-    ("wish", "searches", "reason"),
+    ("constraint", "searches", "reason"),
     [
         ("--gpu 5090 --torch 2.3.1", True, "torch 2.3.1 has no cubin for sm_120"),
         ("--gpu T4 --torch 2.29", True, "no such set that fits. It has torch"),
@@ -62,9 +62,9 @@ def test_a_new_set_is_locked_once_and_can_be_entered(workspace):
         ("--gpu H100 --torch 1.13", False, "no cubin for sm_90"),
     ],
 )
-def test_wishes_that_cannot_be_met_change_nothing(workspace, wish, searches, reason):
+def test_constraints_that_cannot_be_met_change_nothing(workspace, constraint, searches, reason):
     before = sorted((workspace / "envs").iterdir())
-    answer, searched = resolve(workspace, *wish.split())
+    answer, searched = resolve(workspace, *constraint.split())
     assert (answer["env"], searched) == (None, searches)
     assert reason in " ".join(answer["reasons"])
     assert sorted((workspace / "envs").iterdir()) == before

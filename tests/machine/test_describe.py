@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pcdet_env.errors import UserError
+from pcdet_env.base.errors import UserError
 from pcdet_env.machine.describe import describe, read_machine
 from pcdet_env.machine.report import to_report
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pcdet_env.errors import UserError
+from pcdet_env.base.errors import UserError
 from pcdet_env.machine.names import gpu_named, known_gpus, parse_gpus
 
 NAMES = {

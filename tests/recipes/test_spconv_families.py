@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pcdet_env import project
+from pcdet_env.base import project
 
 families = SimpleNamespace(**runpy.run_path(project.root() / "recipes/spconv/kernel_families.py"))
 ARCHS = ["3.7", "5.0", "6.1", "7.0", "7.5", "8.0", "8.6", "8.9", "9.0", "10.0", "12.0"]

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from pcdet_env import project
+from pcdet_env.base import project
 
 RECIPES = project.root() / "recipes"
 GPU_ENVIRONMENTS = [pytest.param(name, marks=pytest.mark.full) for name in ("torch21-cu118", "torch113")]

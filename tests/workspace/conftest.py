@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from pcdet_env import project
+from pcdet_env.base import project
 from pcdet_env.workspace.init import init_workspace
 
 MINIATURE = Path(__file__).with_name("miniature")

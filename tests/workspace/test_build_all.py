@@ -145,7 +145,7 @@ def test_plain_rattler_build_builds_an_exported_recipe(clone, tmp_path):
     [
         (["torch99"], {}, "no environment named 'torch99'"),
         (["--arch", "eight"], {}, "is not an arch"),
-        ([DEFAULT, "--torch", "2.5"], {}, "either a name or wishes"),
+        ([DEFAULT, "--torch", "2.5"], {}, "either a name or constraints"),
         ([], {"MAX_JOBS": "lots"}, "MAX_JOBS is 'lots'"),
         ([], {"PCDET_ENV_CACHE": "a cache"}, "Set PCDET_ENV_CACHE to a folder"),
     ],

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from pcdet_env import project
-from pcdet_env.errors import UserError
+from pcdet_env.base import project
+from pcdet_env.base.errors import UserError
 from pcdet_env.workspace.develop import develop, undo
 from pcdet_env.workspace.home import Workspace
 

@@ -164,7 +164,7 @@ def test_a_bad_lock(built):
     good = lock.read_text()
     for bad, message in [
         (good.replace('"format": 1', '"format": 2'), "has format 2"),
-        (good.replace('"file": "pip', '"file": "../../pip'), "is not a valid `file`"),
+        (good.replace('"file": "pip', '"file": "../../pip'), "].file`"),
         (good[:500], "is damaged"),
         (
             "".join(line for line in good.splitlines(True) if '"name": "libzlib"' not in line),

@@ -8,7 +8,7 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from pcdet_env import project
+from pcdet_env.base import project
 
 DEFAULT, FALLBACK = "torch21-cu118", "torch113"
 PIXI = os.environ.get("PIXI_EXE", str(project.root() / "bin" / "pixi"))

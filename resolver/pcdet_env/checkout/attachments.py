@@ -7,10 +7,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from pcdet_env import storage
-from pcdet_env.checkout import runtime
-from pcdet_env.checkout.runtime import catalog, registry, stock
-from pcdet_env.errors import UserError
+import pcdet_attach
+from pcdet_attach import catalog, registry, stock
+from pcdet_env.base.errors import UserError
+from pcdet_env.base.files import replacing, write_text
 
 PACKAGE = "pcdet_attach"
 _HOOK = f"import {PACKAGE}; {PACKAGE}.install()\n"
@@ -21,7 +21,7 @@ def find_checkout(path: Path) -> Path:
     path = path.expanduser()
     if not path.exists():
         raise UserError(f"{path.absolute()} does not exist. Name the folder of your OpenPCDet checkout.")
-    around = runtime.checkouts_around(str(path))
+    around = pcdet_attach.checkouts_around(str(path))
     if not around:
         raise UserError(
             f"{path.resolve()} is not an OpenPCDet checkout: it has no pcdet/__init__.py. "
@@ -43,13 +43,16 @@ def attached(site: Path) -> registry.Attached:
         raise UserError(str(error)) from None
 
 
-def _install_runtime(site: Path) -> None:
-    """Copies it, so that the environments keep working when the clone moves or changes branch."""
-    (site / PACKAGE).mkdir(exist_ok=True)
-    for source in Path(runtime.__file__).parent.iterdir():
-        if source.suffix in (".py", ".json"):
-            storage.write_text(site / PACKAGE / source.name, source.read_text(encoding="utf-8"))
-    storage.write_text(site / f"{PACKAGE}.pth", _HOOK)
+def _install_hook(site: Path) -> None:
+    supply_older_builds(site)
+    write_text(site / registry.HOOK_NAME, _HOOK)
+
+
+def supply_older_builds(site: Path) -> None:
+    """Builds and packs from 0.1.0 lack the package pcdet-attach. They import this copy; others never do."""
+    if not (site / PACKAGE).exists():
+        with replacing(site / PACKAGE) as partial:
+            shutil.copytree(pcdet_attach.__path__[0], partial, ignore=shutil.ignore_patterns("__pycache__"))
 
 
 def _locked(site: Path) -> FileLock:
@@ -69,8 +72,8 @@ def attach(site: Path, path: Path, off: Sequence[str] = (), on: Sequence[str] = 
     with _locked(site):
         checkouts = attached(site)
         checkouts[str(root)] = sorted({*checkouts.pop(str(root), ()), *off} - set(on))
-        _install_runtime(site)
-        storage.write_text(site / registry.FILE_NAME, registry.dumps(checkouts))
+        _install_hook(site)
+        write_text(site / registry.FILE_NAME, registry.dumps(checkouts))
     return root
 
 
@@ -94,9 +97,9 @@ def detach(site: Path, path: Path | None, everything: bool = False) -> list[str]
         checkouts = attached(site)
         leaving = list(checkouts) if everything else [_meant(path, list(checkouts))]
         if staying := {root: off for root, off in checkouts.items() if root not in leaving}:
-            storage.write_text(site / registry.FILE_NAME, registry.dumps(staying))
+            write_text(site / registry.FILE_NAME, registry.dumps(staying))
         else:
-            (site / f"{PACKAGE}.pth").unlink(missing_ok=True)
+            (site / registry.HOOK_NAME).unlink(missing_ok=True)
             (site / registry.FILE_NAME).unlink(missing_ok=True)
             shutil.rmtree(site / PACKAGE, ignore_errors=True)
     return leaving

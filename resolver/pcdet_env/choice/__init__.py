@@ -1,1 +1,1 @@
-"""From a machine and wishes to an environment and its archs. Pure: a filter over the specs and cuda.yaml."""
+"""From a machine and constraints to an environment and its archs: a pure filter over specs and cuda.yaml."""

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from pcdet_env.base.errors import UserError
 from pcdet_env.choice import facts
 from pcdet_env.choice.advice import advice
+from pcdet_env.choice.constraints import Constraints
 from pcdet_env.choice.rules import driver_needed, fits, machine_obstacles, obstacles, runs_from_ptx
 from pcdet_env.choice.target import Target, target_of
-from pcdet_env.choice.wishes import Wishes
-from pcdet_env.errors import UserError
-from pcdet_env.machine.arch import Arch, format_archs, parse_archs
-from pcdet_env.machine.model import Gpu, Machine
-from pcdet_env.machine.version import Version
-from pcdet_env.specs import Spec
+from pcdet_env.model.arch import Arch, distinct, format_archs
+from pcdet_env.model.machine import Gpu, Machine
+from pcdet_env.model.spec import Spec
+from pcdet_env.model.version import Version
 
 DEFAULT = "torch21-cu118"
 FALLBACK = "torch113"
@@ -35,19 +36,34 @@ class Choice:
 
 
 def _is_legacy(spec: Spec) -> bool:
-    return Version.parse(spec.torch).major < 2
+    return spec.torch.major < 2
+
+
+class _Rank(NamedTuple):
+    """Compared field by field; the smaller comes first."""
+
+    is_last_resort: bool
+    is_not_default: bool
+    torch_order: tuple[int, ...]
+    cuda_order: tuple[int, ...]
+
+
+def _newest_first(version: Version) -> tuple[int, ...]:
+    return tuple(-part for part in version.parts)
 
 
 def rank(specs: Iterable[Spec], target: Target, newest: bool = False) -> list[Spec]:
     """The CUDA environments, best first: the default, torch 2 from the oldest, then the last resorts."""
 
-    def order(spec: Spec) -> tuple[bool, bool, list[int], list[int]]:
-        torch = [-part if newest else part for part in Version.parse(spec.torch).parts[:2]]
-        newer_cuda_first = [-part for part in facts.toolkit(spec.cuda or "").version.parts]
-        last_resort = _is_legacy(spec) or runs_from_ptx(spec, target)
-        return last_resort, newest or spec.name != DEFAULT, torch, newer_cuda_first
+    def rank_of(spec: Spec) -> _Rank:
+        return _Rank(
+            is_last_resort=_is_legacy(spec) or runs_from_ptx(spec, target),
+            is_not_default=newest or spec.name != DEFAULT,
+            torch_order=_newest_first(spec.torch.series) if newest else spec.torch.series.parts,
+            cuda_order=_newest_first(facts.toolkit(spec.cuda).version),
+        )
 
-    return sorted((spec for spec in specs if spec.cuda), key=order)
+    return sorted((spec for spec in specs if spec.cuda), key=rank_of)
 
 
 def _notes(spec: Spec, target: Target) -> tuple[str, ...]:
@@ -67,43 +83,45 @@ def _notes(spec: Spec, target: Target) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _faults(spec: Spec, target: Target, wishes: Wishes) -> str:
+def _faults(spec: Spec, target: Target, constraints: Constraints) -> str:
     if spec.cuda is None:
         return "it has no CUDA, and is built only by name"
-    return "; ".join([*obstacles(spec, target), *wishes.unmet_by(spec)])
+    return "; ".join([*obstacles(spec, target), *constraints.unmet_by(spec)])
 
 
-def _verdict(env: Spec, target: Target, fallback: bool, wishes: Wishes) -> str:
+def _verdict(env: Spec, target: Target, fallback: bool, constraints: Constraints) -> str:
     if runs_from_ptx(env, target):
         return "the only one left"
     if fallback:
         return "the fallback, because no torch 2 environment fits"
-    if env.name == DEFAULT and not wishes.newest:
+    if env.name == DEFAULT and not constraints.newest:
         return "the default, and it fits"
-    age = "newest" if wishes.newest else "oldest"
-    if wishes.names_versions:
-        return f"the {age} torch that fits and matches your wishes"
+    age = "newest" if constraints.newest else "oldest"
+    if constraints.names_versions:
+        return f"the {age} torch that fits and matches your constraints"
     return f"the {age} torch 2 that fits"
 
 
-def choose(machine: Machine, specs: Mapping[str, Spec], wishes: Wishes) -> Choice:
-    target = target_of(machine, wishes.archs)
-    ranked = rank(specs.values(), target, wishes.newest)
+def choose(machine: Machine, specs: Mapping[str, Spec], constraints: Constraints) -> Choice:
+    target = target_of(machine, constraints.archs)
+    ranked = rank(specs.values(), target, constraints.newest)
     fitting = [spec for spec in rank(specs.values(), target) if fits(spec, target)]
-    wanted = [spec for spec in ranked if not wishes.unmet_by(spec)]
+    wanted = [spec for spec in ranked if not constraints.unmet_by(spec)]
     env = next((spec for spec in wanted if spec in fitting), None)
     others = [spec for spec in (*ranked, *(s for s in specs.values() if not s.cuda)) if spec != env]
     if env is None:
-        lost = [f"{spec.name}: {why}." for spec in others if (why := _faults(spec, target, wishes))]
+        lost = [f"{spec.name}: {why}." for spec in others if (why := _faults(spec, target, constraints))]
         why_none = list(machine_obstacles(target)) or ["No environment fits.", *target.notes, *lost]
-        return Choice(None, target.archs, target.machine.gpus, (*why_none, *advice(ranked, target, wishes)))
+        return Choice(
+            None, target.archs, target.machine.gpus, (*why_none, *advice(ranked, target, constraints))
+        )
 
-    # A rollback has to work, not to match the wishes.
+    # A rollback has to work, not to match the constraints.
     spares = [spec for spec in fitting if spec != env and not _is_legacy(env)]
     rollback = min(spares, key=lambda spec: spec.name != FALLBACK, default=None)
-    fallback = _is_legacy(env) and not (wishes.names_versions and all(map(_is_legacy, wanted)))
+    fallback = _is_legacy(env) and not (constraints.names_versions and all(map(_is_legacy, wanted)))
     notes = _notes(env, target)
-    reasons = [f"{env.name}: {_verdict(env, target, fallback, wishes)}.", *notes]
+    reasons = [f"{env.name}: {_verdict(env, target, fallback, constraints)}.", *notes]
     if rollback is None:
         reasons.append(
             f"There is no rollback: no {'older' if _is_legacy(env) else 'other'} environment fits."
@@ -112,7 +130,7 @@ def choose(machine: Machine, specs: Mapping[str, Spec], wishes: Wishes) -> Choic
         drawback = (
             "its torch would run from PTX" if runs_from_ptx(spec, target) else f"{env.name} comes first"
         )
-        why = _faults(spec, target, wishes) or f"it fits, but {drawback}"
+        why = _faults(spec, target, constraints) or f"it fits, but {drawback}"
         reasons.append(f"{spec.name}{' (the rollback)' if spec == rollback else ''}: {why}.")
     return Choice(env, target.archs_in(env), target.machine.gpus, tuple(reasons), notes, rollback, fallback)
 
@@ -140,6 +158,7 @@ def torch_arch_list(spec: Spec, archs: Iterable[Arch]) -> str:
     def accepted(arch: Arch) -> Arch:
         if facts.torch_accepts(spec.torch, arch):
             return arch
-        return replace(max(own for own in parse_archs(spec.torch_archs) if own.runs_on(arch)), ptx=arch.ptx)
+        nearest = max(own for own in spec.torch_archs if own.runs_on(arch))
+        return Arch(nearest.major, nearest.minor, arch.ptx)
 
-    return format_archs(parse_archs(str(accepted(arch)) for arch in archs))
+    return format_archs(distinct(map(accepted, archs)))

@@ -5,11 +5,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from pcdet_env.errors import UserError
-from pcdet_env.machine.arch import Arch, parse_arch, parse_archs
-from pcdet_env.machine.version import Version
+from pcdet_env.base.documents import read_yaml
+from pcdet_env.base.errors import UserError
+from pcdet_env.model.arch import Arch, parse_arch, parse_archs
+from pcdet_env.model.version import Version
 
 
 @dataclass(frozen=True)
@@ -34,11 +33,11 @@ class Generation:
 
 @cache
 def _data() -> Any:
-    return yaml.load(Path(__file__).with_name("cuda.yaml").read_bytes(), yaml.CBaseLoader)
+    return read_yaml(Path(__file__).with_name("cuda.yaml"))
 
 
 @cache
-def toolkits() -> dict[str, Toolkit]:
+def toolkits() -> dict[Version, Toolkit]:
     found = {}
     targets: frozenset[Arch] = frozenset()
     for name, row in _data()["toolkits"].items():
@@ -48,13 +47,14 @@ def toolkits() -> dict[str, Toolkit]:
             parse_archs(row.get("drops", ""))
         )
         linux, windows, ptx = map(Version.parse, (floors["linux"], floors["windows"], row["driver"]))
-        found[name] = Toolkit(version, linux, windows, ptx, int(row["max_gcc"]), targets)
+        found[version] = Toolkit(version, linux, windows, ptx, int(row["max_gcc"]), targets)
     return found
 
 
-def toolkit(cuda: str) -> Toolkit:
-    if cuda not in toolkits():
-        raise UserError(f"CUDA {cuda} is not a toolkit that pcdet-env knows. Use {', '.join(toolkits())}.")
+def toolkit(cuda: Version | None) -> Toolkit:
+    if cuda is None or cuda not in toolkits():
+        known = ", ".join(map(str, toolkits()))
+        raise UserError(f"CUDA {cuda} is not a toolkit that pcdet-env knows. Use {known}.")
     return toolkits()[cuda]
 
 
@@ -78,6 +78,6 @@ def ptx_allowed(env: str) -> tuple[Arch, ...]:
     return parse_archs(_data()["ptx_allowed"].get(env, ""))
 
 
-def torch_accepts(torch: str, arch: Arch) -> bool:
+def torch_accepts(torch: Version, arch: Arch) -> bool:
     since = _data()["torch_accepts_from"].get(str(arch.cubin), "0")
-    return Version.parse(torch) >= Version.parse(since)
+    return torch >= Version.parse(since)

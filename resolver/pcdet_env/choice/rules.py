@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from pcdet_env.choice import facts
 from pcdet_env.choice.target import Target
-from pcdet_env.machine.arch import Arch, covers, parse_archs
-from pcdet_env.machine.model import PLATFORM
-from pcdet_env.machine.version import Version
-from pcdet_env.specs import Spec
+from pcdet_env.model.arch import Arch, covers
+from pcdet_env.model.machine import PLATFORM
+from pcdet_env.model.spec import Spec
+from pcdet_env.model.version import Version
 
 
 def machine_obstacles(target: Target) -> Iterator[str]:
@@ -43,7 +43,7 @@ def runs_from_ptx(spec: Spec, target: Target) -> bool:
 
 
 def _toolkit_floor(spec: Spec, target: Target) -> Version:
-    toolkit = facts.toolkit(spec.cuda or "")
+    toolkit = facts.toolkit(spec.cuda)
     return toolkit.ptx_driver if runs_from_ptx(spec, target) else toolkit.driver_floor(target.machine.wsl)
 
 
@@ -63,7 +63,7 @@ def obstacles(spec: Spec, target: Target) -> Iterator[str]:
     if spec.cuda:
         toolkit = facts.toolkit(spec.cuda)
         gpus = [gpu.arch for gpu in machine.gpus]
-        in_torch = parse_archs(spec.torch_archs)
+        in_torch = spec.torch_archs
         for arch in sorted({arch.cubin for arch in (*target.archs, *gpus)}):
             if arch < facts.oldest_arch():
                 yield f"{arch.sm} is older than {facts.oldest_arch().sm}, the oldest supported arch"
@@ -74,9 +74,9 @@ def obstacles(spec: Spec, target: Target) -> Iterator[str]:
         floor = _toolkit_floor(spec, target)
         if machine.driver and not machine.driver.reaches(floor):
             yield f"CUDA {spec.cuda} needs driver {floor} or newer, not {machine.driver}"
-        if Version.parse(spec.gcc).major > toolkit.max_gcc:
+        if spec.gcc.major > toolkit.max_gcc:
             yield f"nvcc {spec.cuda} needs gcc {toolkit.max_gcc} or older, not {spec.gcc}"
-    if machine.glibc and not machine.glibc.reaches(Version.parse(spec.glibc)):
+    if machine.glibc and not machine.glibc.reaches(spec.glibc):
         yield f"it needs glibc {spec.glibc} or newer, not {machine.glibc}"
 
 

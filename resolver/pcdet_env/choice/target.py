@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+from pcdet_env.base.errors import UserError
 from pcdet_env.choice.facts import toolkit
-from pcdet_env.errors import UserError
-from pcdet_env.machine.arch import Arch, covers, format_archs, parse_archs
-from pcdet_env.machine.model import Machine
-from pcdet_env.specs import Spec
+from pcdet_env.model.arch import Arch, covers, format_archs, parse_archs
+from pcdet_env.model.machine import Machine
+from pcdet_env.model.spec import Spec
 
 DEFAULT_ARCHS = parse_archs("7.5;8.0+PTX")
 

@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from pcdet_env.errors import UserError
+from pcdet_env.base.errors import UserError
 
 _FULL_DISK_ADVICE = "\nFree some (`pixi run prune`), or move PCDET_ENV_HOME and PCDET_ENV_CACHE."
 

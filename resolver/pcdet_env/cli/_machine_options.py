@@ -1,15 +1,15 @@
-"""The options that say which machine an environment is for, and what is wished of it."""
+"""The options that say which machine an environment is for, and what is asked of it."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from pcdet_env.choice.wishes import Wishes, parse_wish
-from pcdet_env.errors import UserError
-from pcdet_env.machine.arch import parse_archs
+from pcdet_env.base.errors import UserError
+from pcdet_env.choice.constraints import Constraints, parse_constraint
 from pcdet_env.machine.describe import describe
-from pcdet_env.machine.model import Machine
+from pcdet_env.model.arch import parse_archs
+from pcdet_env.model.machine import Machine
 
 GpuOption = Annotated[
     list[str] | None,
@@ -41,16 +41,16 @@ def machine_from(
     return describe(gpu or (), driver, glibc, from_file)
 
 
-def wishes_from(
+def constraints_from(
     arch: list[str] | None,
     torch: str | None = None,
     cuda: str | None = None,
     python: str | None = None,
     newest: bool = False,
-) -> Wishes:
+) -> Constraints:
     archs = parse_archs(arch or ())
     if arch and not archs:
         raise UserError("--arch is empty. Give a compute capability such as 8.6, or leave the option out.")
     texts = {"torch": torch, "cuda": cuda, "python": python}
-    versions = {what: parse_wish(what, text) for what, text in texts.items() if text is not None}
-    return Wishes(**versions, newest=newest, archs=archs)
+    versions = {what: parse_constraint(what, text) for what, text in texts.items() if text is not None}
+    return Constraints(**versions, newest=newest, archs=archs)

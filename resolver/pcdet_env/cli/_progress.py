@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from pcdet_env.build.progress import Advance
+from pcdet_env.base.progress import Advance
 
 if TYPE_CHECKING:
     import rich.progress

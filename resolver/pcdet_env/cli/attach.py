@@ -3,10 +3,10 @@ from typing import Annotated
 
 import typer
 
-from pcdet_env import project
+from pcdet_attach import catalog, stock
+from pcdet_env.base import project
+from pcdet_env.base.errors import UserError
 from pcdet_env.checkout import attachments
-from pcdet_env.checkout.runtime import catalog, stock
-from pcdet_env.errors import UserError
 from pcdet_env.workspace.home import Workspace
 
 

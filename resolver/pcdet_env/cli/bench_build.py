@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from pcdet_env import project
-from pcdet_env.errors import UserError
-from pcdet_env.specs import read_specs, spec_named
+from pcdet_env.base import project
+from pcdet_env.base.errors import UserError
+from pcdet_env.model.spec import Specs
 
 
 def run(
@@ -20,15 +20,15 @@ def run(
     keep: Annotated[bool, typer.Option("--keep", help="Keep both builds and their logs.")] = False,
 ) -> None:
     """Time cumm and spconv built our way and the stock way. The stock way takes about a CPU hour."""
-    from pcdet_env.build.cache import Cache
-    from pcdet_env.build.children import Children
-    from pcdet_env.build.sources import fetch_sources
-    from pcdet_env.machine.arch import parse_arch
+    from pcdet_env.base.children import Children
+    from pcdet_env.model.arch import parse_arch
+    from pcdet_env.store.cache import Cache
+    from pcdet_env.store.sources import fetch_sources
     from pcdet_env.workspace.check import activated
     from pcdet_env.workspace.home import Workspace
 
     root = project.root()
-    script, spec = root / "benchmarks" / "build_cost.py", spec_named(name, read_specs(root / "envs"))
+    script, spec = root / "benchmarks" / "build_cost.py", Specs(root / "envs").named(name)
     target, workspace = parse_arch(arch), Workspace.open(root)
     if not script.exists():
         raise UserError(f"{script} is missing. Run bench-build in a clone of the repository.")
@@ -37,7 +37,7 @@ def run(
     if not (prefix := workspace.current(name)):
         raise UserError(f"{name} is not built. Run `pixi run build-all {name}` first.")
 
-    folder = Path(tempfile.mkdtemp(prefix="bench-build-", dir=workspace.bulk))
+    folder = Path(tempfile.mkdtemp(prefix="bench-build-", dir=workspace.build_area))
     sources = [
         fetch_sources(Cache.open(), root / "recipes" / name, Children()) for name in ("cumm", "spconv")
     ]

@@ -2,13 +2,13 @@ from typing import Annotated
 
 import typer
 
-from pcdet_env import project
+from pcdet_env.base import project
+from pcdet_env.base.errors import UserError
 from pcdet_env.cli import _machine_options as options
 from pcdet_env.cli._progress import ConsoleProgress
-from pcdet_env.errors import UserError
 from pcdet_env.lock.search import choose_or_search
-from pcdet_env.machine.arch import format_archs
-from pcdet_env.specs import read_specs, spec_named
+from pcdet_env.model.arch import format_archs
+from pcdet_env.model.spec import Specs
 from pcdet_env.workspace.build_all import BuildAll
 from pcdet_env.workspace.home import Workspace
 
@@ -34,17 +34,17 @@ def run(
 ) -> None:
     """Build, install and check environments. The status is 3 when only a fallback is ready."""
     root, progress = project.root(), ConsoleProgress()
-    specs = read_specs(root / "envs")
-    wishes = options.wishes_from(arch, torch, cuda, python, newest)
-    named = [spec_named(name, specs) for name in dict.fromkeys(names or ())]
-    if named and (wishes.names_versions or newest):
-        raise UserError("A named environment has its versions already. Give either a name or wishes.")
+    specs = Specs(root / "envs")
+    constraints = options.constraints_from(arch, torch, cuda, python, newest)
+    named = [specs.named(name) for name in dict.fromkeys(names or ())]
+    if named and (constraints.names_versions or newest):
+        raise UserError("A named environment has its versions already. Give either a name or constraints.")
     machine = options.machine_from(gpu, driver, from_file, glibc)
     job = BuildAll(Workspace.open(root), machine, progress, reinstall)
     if named:
-        job.named(named, wishes.archs)
+        job.named(named, constraints.archs)
         return
-    choice = choose_or_search(machine, wishes)
+    choice = choose_or_search(machine, constraints)
     if choice.env is None:
         raise UserError("\n".join(choice.reasons))
     progress.say("\n".join([f"Machine: {machine}", choice.reasons[0], *choice.notes]))

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from pcdet_env import project
+from pcdet_env.base import project
 from pcdet_env.choice.choose import choose_named
 from pcdet_env.cli import _machine_options as options
 from pcdet_env.cli._progress import ConsoleProgress
-from pcdet_env.specs import read_specs, spec_named
+from pcdet_env.model.spec import Specs
 from pcdet_env.workspace.home import Workspace
 from pcdet_env.workspace.session import building, exclusive
 
@@ -23,14 +23,14 @@ def run(
     ] = None,
 ) -> None:
     """Build one recipe, and those it needs, into the local channel. Nothing is installed."""
-    from pcdet_env.build.plan import narrowed
+    from pcdet_env.builder.plan import narrowed
 
     root, progress = project.root(), ConsoleProgress()
-    spec = spec_named(name, read_specs(root / "envs"))
-    choice = choose_named(spec, options.machine_from(None, None, None), options.wishes_from(arch).archs)
+    spec = Specs(root / "envs").named(name)
+    choice = choose_named(spec, options.machine_from(None, None, None), options.constraints_from(arch).archs)
     workspace = Workspace.open(root)
     with exclusive(workspace, progress), building(workspace, progress) as builder:
-        plan = narrowed(builder.plan(spec, [str(arch) for arch in choice.archs]), recipe)
+        plan = narrowed(builder.plan(spec, choice.archs), recipe)
         earlier = replace(plan, steps=plan.steps[:-1])
         builder.start([earlier if export else plan])
         if export:

@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
-from pcdet_env import project
+from pcdet_env.base import project
+from pcdet_env.base.errors import UserError
 from pcdet_env.checkout import attachments
-from pcdet_env.errors import UserError
 from pcdet_env.workspace.home import Workspace
 
 

@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from pcdet_env import project
-from pcdet_env.errors import UserError
+from pcdet_env.base import project
+from pcdet_env.base.errors import UserError
 from pcdet_env.workspace import develop
 from pcdet_env.workspace.home import Workspace
 

@@ -7,9 +7,10 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from pcdet_env import project, storage
+from pcdet_env.base import project
+from pcdet_env.base.errors import UserError
+from pcdet_env.base.files import write_text
 from pcdet_env.cli._machine_options import DriverOption, FromOption, GpuOption, machine_from
-from pcdet_env.errors import UserError
 
 
 def run(
@@ -25,17 +26,19 @@ def run(
     from_file: FromOption = None,
 ) -> None:
     """Check the active environment, or any other, and give the fix for each fault."""
-    from pcdet_env.diagnose.doctor import examine, report
+    from pcdet_env.doctor import examine, report
 
     before = diff and report.read(diff.expanduser())
     save = save and save.expanduser()
     if save and (save.is_dir() or not os.access(save.parent, os.W_OK)):
         raise UserError(f"Cannot save to {save}. Name a file in a folder that you may write to.")
     root = project.find_root()
-    subject, notes = examine.choose_subject(python, root, os.environ, timeout)
-    result = examine.examine(subject, machine_from(gpu, driver, from_file), root, timeout) | {"notes": notes}
+    interpreter, notes = examine.choose_interpreter(python, root, os.environ, timeout)
+    result = examine.examine(interpreter, machine_from(gpu, driver, from_file), root, timeout) | {
+        "notes": notes
+    }
     if save:
-        storage.write_text(save, json.dumps(result, indent=1) + "\n")
+        write_text(save, json.dumps(result, indent=1) + "\n")
     if before:
         result["changes"] = report.changes(before, result)
     print(json.dumps(result, indent=2) if as_json else report.as_text(result))

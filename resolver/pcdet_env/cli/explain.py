@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from pcdet_env.errors import UserError
+from pcdet_env.base.errors import UserError
 
 
 def run(
@@ -16,7 +16,7 @@ def run(
     as_json: Annotated[bool, typer.Option("--json", help="Print the causes as JSON.")] = False,
 ) -> None:
     """Find the root cause in a build or run log, and give its fix."""
-    from pcdet_env.diagnose.explain import explain_file, explain_stream
+    from pcdet_env.failures.explain import explain_file, explain_stream
 
     if log != Path("-"):
         explanation = explain_file(log)

@@ -2,9 +2,9 @@ from typing import Annotated
 
 import typer
 
-from pcdet_env import project
-from pcdet_env.errors import UserError
-from pcdet_env.specs import read_specs, spec_named
+from pcdet_env.base import project
+from pcdet_env.base.errors import UserError
+from pcdet_env.model.spec import Specs
 
 
 def run(
@@ -33,8 +33,8 @@ def run(
     if names == [TOOLS] and not (check or add):
         print(f"{TOOLS}: {pin_tools(root)} packages pinned in pixi.toml")
         return
-    specs = read_specs(root / "envs")
-    named = [spec_named(name, specs) for name in names or specs]
+    specs = Specs(root / "envs")
+    named = [specs.named(name) for name in names or specs.names]
     followers = [spec for spec in specs.values() if specs.get(spec.toolchain_from or "") in named]
     for spec in sorted({*named, *followers}, key=lambda spec: (bool(spec.toolchain_from), spec.name)):
         if check:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from pcdet_env.checkout.migrate import files, patch
-from pcdet_env.diagnose.kinds import kind
+from pcdet_env.failures.kinds import kind
+from pcdet_env.migrate import files, patch
 
 
 def run(

@@ -3,10 +3,10 @@ from typing import Annotated
 
 import typer
 
-from pcdet_env import project
+from pcdet_env.base import project
+from pcdet_env.base.errors import UserError
 from pcdet_env.cli._progress import ConsoleProgress
-from pcdet_env.errors import UserError
-from pcdet_env.lock.package import UPSTREAM
+from pcdet_env.model.package import UPSTREAM
 from pcdet_env.workspace.home import Workspace
 from pcdet_env.workspace.pip_installs import pip_installs
 from pcdet_env.workspace.record import read_record
@@ -18,7 +18,7 @@ def run(
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: ENV.pcdet-env.tar.")] = None,
 ) -> None:
     """Write a built environment into one archive, for your own other machines."""
-    from pcdet_env.workspace.pack import with_cached_builds, write_pack
+    from pcdet_env.export.pack import with_cached_builds, write_pack
 
     workspace, progress = Workspace.open(project.root()), ConsoleProgress()
     if not (prefix := workspace.built().get(name)):

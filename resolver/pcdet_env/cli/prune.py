@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from pcdet_env import project
+from pcdet_env.base import project
 from pcdet_env.cli._progress import ConsoleProgress
 from pcdet_env.workspace.home import Workspace
 from pcdet_env.workspace.pip_installs import pip_installs
@@ -19,7 +19,7 @@ def run(
     ] = False,
 ) -> None:
     """Free disk space. Current and previous builds, builds in use and other workspaces are spared."""
-    from pcdet_env.build.cache import Cache
+    from pcdet_env.store.cache import Cache
     from pcdet_env.workspace.prune import abandoned_workspaces, delete, old_builds, others_idle, unused_files
 
     workspace, cache, freed = Workspace.open(project.root()), Cache.open(), 0

@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
+from pcdet_env.base.documents import plain
 from pcdet_env.choice.choose import Choice
 from pcdet_env.cli import _machine_options as options
 from pcdet_env.lock.search import choose_or_search
-from pcdet_env.machine.arch import format_archs
-from pcdet_env.machine.model import Machine
 from pcdet_env.machine.report import to_report
+from pcdet_env.model.arch import format_archs
+from pcdet_env.model.machine import Machine
 
 
 def _as_json(choice: Choice, machine: Machine) -> str:
@@ -18,13 +19,13 @@ def _as_json(choice: Choice, machine: Machine) -> str:
     answer = {
         "env": env and env.name,
         **{key: env and getattr(env, key) for key in ("torch", "cuda", "gcc", "python")},
-        "archs": [str(arch) for arch in choice.archs],
+        "archs": choice.archs,
         "fallback": choice.fallback,
         "rollback": choice.rollback and choice.rollback.name,
         "reasons": choice.reasons,
         "machine": to_report(machine),
     }
-    return json.dumps(answer, indent=2)
+    return json.dumps(plain(answer), indent=2)
 
 
 def _as_text(choice: Choice, machine: Machine) -> str:
@@ -54,9 +55,9 @@ def run(
 
     If none matches --torch, --cuda and --python, search conda-forge and write a new spec and lock.
     """
-    wishes = options.wishes_from(arch, torch, cuda, python, newest)
+    constraints = options.constraints_from(arch, torch, cuda, python, newest)
     machine = options.machine_from(gpu, driver, from_file, glibc)
-    choice = choose_or_search(machine, wishes)
+    choice = choose_or_search(machine, constraints)
     print(_as_json(choice, machine) if as_json else _as_text(choice, machine))
     if choice.env is None:
         raise typer.Exit(1)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from pcdet_env import project
+from pcdet_env.base import project
 from pcdet_env.workspace.home import Workspace
 from pcdet_env.workspace.pip_installs import pip_installs
 from pcdet_env.workspace.rollback import default_name, roll_back

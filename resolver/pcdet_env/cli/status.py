@@ -1,10 +1,11 @@
 import json
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
-from pcdet_env import project
+from pcdet_env.base import project
+from pcdet_env.base.documents import plain
+from pcdet_env.model.arch import format_archs
 from pcdet_env.workspace.home import Workspace
 from pcdet_env.workspace.status import Status, statuses
 
@@ -24,7 +25,7 @@ def _as_text(status: Status) -> str:
     rows = {
         "built": f"{status.built}; previous build: {status.previous or 'none'}",
         "packages": f"{len(status.packages)}, {(status.size or 0) / 1e9:.1f} GB: {', '.join(headline)}",
-        "archs": ";".join(status.archs),
+        "archs": format_archs(status.archs),
         "from pip": ", ".join(status.pip_installs),
         "python": status.python,
         "env.sh": status.env_sh,
@@ -37,4 +38,4 @@ def run(
 ) -> None:
     """List the environments, with the paths that editors and job scripts need."""
     found = statuses(Workspace.open(project.root()))
-    print(json.dumps(list(map(asdict, found)), indent=2) if as_json else "\n".join(map(_as_text, found)))
+    print(json.dumps(plain(found), indent=2) if as_json else "\n".join(map(_as_text, found)))

@@ -3,12 +3,12 @@ from typing import Annotated
 
 import typer
 
-from pcdet_env import project
+from pcdet_env.base import project
+from pcdet_env.base.errors import UserError
 from pcdet_env.choice.choose import choose_named
 from pcdet_env.cli import _machine_options as options
 from pcdet_env.cli._progress import ConsoleProgress
-from pcdet_env.errors import UserError
-from pcdet_env.machine.arch import covers, format_archs, parse_archs
+from pcdet_env.model.arch import covers, format_archs
 from pcdet_env.workspace.home import Workspace
 from pcdet_env.workspace.session import building, exclusive
 
@@ -20,15 +20,15 @@ def run(
     from_file: options.FromOption = None,
 ) -> None:
     """Install a pack, with no network and no compiling, if it fits this machine's GPUs and driver."""
-    from pcdet_env.build.costs import require_space
+    from pcdet_env.builder.costs import require_space
+    from pcdet_env.export.pack import open_pack
     from pcdet_env.lock.manifest import add_environment
     from pcdet_env.workspace.deploy import deploy
-    from pcdet_env.workspace.pack import open_pack
 
     workspace, progress = Workspace.open(project.root()), ConsoleProgress()
     machine = options.machine_from(gpu, driver, from_file)
     with open_pack(path) as pack:
-        record, archs = pack.record, parse_archs(pack.record.archs)
+        record, archs = pack.record, pack.record.archs
         if archs and (others := [str(each) for each in machine.gpus if not covers(archs, each.arch)]):
             raise UserError(
                 f"This pack is for {format_archs(archs)}, with no cubin for {', '.join(others)}. "

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pcdet_env.errors import UserError
-from pcdet_env.lock.package import Package
+from pcdet_env.base.documents import parse_stored, read_text
+from pcdet_env.base.errors import UserError
+from pcdet_env.model.package import Package
 
 FORMAT = 1
-MAX_BYTES = 16 * 2**20  # a real lock has 0.2 MB
 
 
 @dataclass(frozen=True)
@@ -29,23 +29,8 @@ def dumps(lock: Lock) -> str:
     )
 
 
-def require_format(values: dict[str, Any], newest: int, source: object) -> None:
-    if values["format"] > newest:
-        raise UserError(
-            f"{source} has format {values['format']}, and this pcdet-env reads up to {newest}. "
-            "Update pcdet-env (`git pull` in a clone)."
-        )
-
-
 def read_lock(path: Path) -> Lock:
-    remedy = f"Restore it from git, or run `pixi run lock --update {path.stem}`."
     if not path.exists():
         raise UserError(f"{path} does not exist. Make it with `pixi run lock {path.stem}`.")
-    if path.stat().st_size > MAX_BYTES:
-        raise UserError(f"{path} is over {MAX_BYTES >> 20} MiB, which no lock is. {remedy}")
-    try:
-        values = json.loads(path.read_bytes())
-        require_format(values, FORMAT, path)
-        return Lock(tuple(values["requests"]), tuple(map(Package.from_json, values["packages"])))
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise UserError(f"{path} is damaged ({type(error).__name__}: {error}). {remedy}") from None
+    remedy = f"Restore it from git, or run `pixi run lock --update {path.stem}`."
+    return parse_stored(read_text(path), Lock, FORMAT, path, remedy)

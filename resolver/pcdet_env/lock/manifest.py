@@ -6,16 +6,17 @@ from typing import Any
 
 import tomlkit
 
-from pcdet_env.lock.package import Package
+from pcdet_env.base.documents import read_text
+from pcdet_env.base.files import write_text
 from pcdet_env.lock.solve import solve
-from pcdet_env.specs import read_list
-from pcdet_env.storage import write_text
+from pcdet_env.model.package import Package
+from pcdet_env.model.spec import read_list
 
 TOOLS = "default"
 
 
 def _read(root: Path) -> Any:
-    return tomlkit.parse((root / "pixi.toml").read_text("utf-8-sig"))
+    return tomlkit.parse(read_text(root / "pixi.toml"))
 
 
 def add_environment(root: Path, name: str) -> None:

@@ -3,45 +3,46 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from rattler import MatchSpec
 
+from pcdet_env.base.documents import plain
+from pcdet_env.base.errors import UserError
+from pcdet_env.base.files import write_text
 from pcdet_env.choice import facts
 from pcdet_env.choice.candidates import OLDEST_GLIBC, candidate
 from pcdet_env.choice.choose import DEFAULT, rank
+from pcdet_env.choice.constraints import Constraints
 from pcdet_env.choice.rules import fits, obstacles
 from pcdet_env.choice.target import Target
-from pcdet_env.choice.wishes import Wishes
-from pcdet_env.errors import UserError
 from pcdet_env.lock import upstream
 from pcdet_env.lock.offers import offered, torch_archs
-from pcdet_env.lock.package import UPSTREAM, Package, spec_name
 from pcdet_env.lock.solve import Unsolvable
 from pcdet_env.lock.torchvision import without_cpu_torch
 from pcdet_env.lock.update import write_lock
-from pcdet_env.machine.version import Version
-from pcdet_env.specs import Spec, spec_named
-from pcdet_env.storage import write_text
+from pcdet_env.model.package import UPSTREAM, Package, spec_name
+from pcdet_env.model.spec import Spec, Specs
+from pcdet_env.model.version import Version
 
-_GLIBCS = ("2.28", OLDEST_GLIBC)  # those that conda-forge builds against
+_GLIBCS = (Version("2.28"), OLDEST_GLIBC)  # those that conda-forge builds against
 _MOST_TRIES = 12  # each costs a download and a few solves
 _CUDA_HEADERS = ("libcublas-dev", "libcusolver-dev", "libcusparse-dev")  # torch's own include these
 
 
-def _versions(build: Package) -> tuple[str, str, str] | None:
+def _versions(build: Package) -> tuple[Version, Version, Version] | None:
     """torch, CUDA and Python of pytorch-2.8.0-cuda129_mkl_py313_he100a2c_300."""
     found = re.match(r"cuda(\d\d)(\d).*py3(\d\d?)(?:_|h[0-9a-f]{7})", build.build)
     if build.name != "pytorch" or not found or not re.fullmatch(r"[\d.]+", build.version):
         return None
-    return build.version, f"{found[1]}.{found[2]}", f"3.{found[3]}"
+    return Version.parse(build.version), Version(f"{found[1]}.{found[2]}"), Version(f"3.{found[3]}")
 
 
-def _torchvisions(torch: Package, python: str, builds: Sequence[Package]) -> Iterator[str]:
+def _torchvisions(torch: Package, python: Version, builds: Sequence[Package]) -> Iterator[str]:
     """Requests for the newest CUDA build and the newest CPU build that go with that torch."""
     record = upstream.to_record(torch, upstream.download_url(torch))
-    tag = "py" + python.replace(".", "")
+    tag = f"py{python.tag}"
     for flavour in (torch.build.partition("_")[0], "cpu"):
         for build in (each for each in builds if each.name == "torchvision"):
             needs = [need for need in without_cpu_torch(build).depends if spec_name(need) == "pytorch"]
@@ -51,27 +52,25 @@ def _torchvisions(torch: Package, python: str, builds: Sequence[Package]) -> Ite
                 break
 
 
-def _completed(spec: Spec, torch: Package, specs: dict[str, Spec]) -> Spec:
-    has_channel_nvcc = Version.parse(spec.cuda or "").major >= 12
-    recipes = [
-        each for each in spec_named(DEFAULT, specs).recipes if each != "cuda-nvcc" or not has_channel_nvcc
-    ]
+def _completed(spec: Spec, torch: Package, specs: Specs) -> Spec:
+    has_channel_nvcc = facts.toolkit(spec.cuda).version.major >= 12
+    recipes = [each for each in specs.named(DEFAULT).recipes if each != "cuda-nvcc" or not has_channel_nvcc]
     # kornia 0.8's package accepts a kornia-rs that its Python metadata, and so pip check, refuses.
     packages = [f"pytorch =={spec.torch} {torch.build.partition('_')[0]}*", "kornia <0.8"]
     packages += _CUDA_HEADERS if has_channel_nvcc else ()
-    if Version.parse(spec.torch) < Version.parse("2.2"):
+    if spec.torch < Version.parse("2.2"):
         packages.append("setuptools <70")  # torch.utils.cpp_extension imports pkg_resources
-    python = "-py" + spec.python.replace(".", "")
-    longest = re.sub(r"^torch\d+", f"torch{spec.torch.replace('.', '-')}", spec.name) + python
-    name = next((each for each in (spec.name, spec.name + python, longest) if each not in specs), None)
+    python = f"-py{spec.python.tag}"
+    longest = re.sub(r"^torch\d+", f"torch{str(spec.torch).replace('.', '-')}", spec.name) + python
+    name = next((each for each in (spec.name, spec.name + python, longest) if each not in specs.names), None)
     if name is None:
         raise UserError(f"envs/{longest}.yaml is in the way. Rename or delete it, then rerun.")
-    archs = tuple(map(str, torch_archs(torch)))
+    archs = torch_archs(torch)
     return replace(spec, name=name, torch_archs=archs, recipes=tuple(recipes), packages=tuple(packages))
 
 
 def _write_spec(root: Path, spec: Spec) -> None:
-    values = {key: value for key, value in asdict(spec).items() if value and key not in ("name", "packages")}
+    values = {key: value for key, value in plain(spec).items() if value and key not in ("name", "packages")}
     lines = [f"{key}: {json.dumps(value)}" for key, value in values.items()]
     lines += ["packages:", *(f"  - {request}" for request in spec.packages)]
     write_text(root / "envs" / f"{spec.name}.yaml", "\n".join(["# Found by `resolve`.", *lines, ""]))
@@ -99,31 +98,34 @@ def _lock(root: Path, spec: Spec, target: Target) -> Spec:
     return spec
 
 
-def _outlines(builds: Sequence[Package], target: Target, wishes: Wishes) -> list[tuple[Spec, Package]]:
+def _ranked_candidates(
+    builds: Sequence[Package], target: Target, constraints: Constraints
+) -> list[tuple[Spec, Package]]:
     """Each torch build with each toolkit that can serve it, best first."""
     torches = {versions: each for each in reversed(builds) if (versions := _versions(each))}
-    compilers = {".".join(each.version.split(".")[:2]) for each in builds if each.name == "cuda-nvcc"}
+    compilers = {Version.parse(each.version).series for each in builds if each.name == "cuda-nvcc"}
     sets = {}
     for (torch, own, python), build in torches.items():
-        for cuda in sorted({own, *compilers}, key=Version.parse):
+        for cuda in sorted({own, *compilers}):
             # A later toolkit of the same major version runs that torch and builds extensions for it.
-            serves = Version.parse(own) <= Version.parse(cuda) and cuda[:2] == own[:2]
-            if serves and (spec := candidate(torch, cuda, python, target, wishes)):
+            serves = own <= cuda and own.major == cuda.major
+            if serves and (spec := candidate(torch, cuda, python, target, constraints)):
                 sets[replace(spec, torch_cuda=None if cuda == own else own)] = build
-    # Sorting keeps the order of equals: within a series, the latest patch release and Python come first.
-    latest = sorted(sets, key=lambda spec: tuple(map(Version.parse, (spec.torch, spec.python))), reverse=True)
-    ranked = rank(latest, target, wishes.newest)
-    # torch's own toolkit first, then the nearest.
-    ranked.sort(key=lambda spec: facts.toolkit(spec.cuda or "").version.parts if spec.torch_cuda else ())
+    # Each sort keeps the order of equals, so the last one decides first.
+    latest_first = sorted(sets, key=lambda spec: (spec.torch, spec.python), reverse=True)
+    ranked = rank(latest_first, target, constraints.newest)
+    with_own_toolkit = [spec for spec in ranked if not spec.torch_cuda]
+    with_later_toolkit = [spec for spec in ranked if spec.torch_cuda]
+    ranked = with_own_toolkit + sorted(with_later_toolkit, key=lambda spec: facts.toolkit(spec.cuda).version)
     return [(spec, sets[spec]) for spec in ranked]
 
 
-def lock_new_set(root: Path, specs: dict[str, Spec], target: Target, wishes: Wishes) -> Spec:
+def lock_new_set(root: Path, specs: Specs, target: Target, constraints: Constraints) -> Spec:
     builds = offered("pytorch >=2 cuda*", "torchvision", "cuda-nvcc")
-    outlines = _outlines(builds, target, wishes)
+    candidates = _ranked_candidates(builds, target, constraints)
     lost = []
-    for outline, torch in outlines[:_MOST_TRIES]:
-        spec = _completed(outline, torch, specs)
+    for bare_spec, torch in candidates[:_MOST_TRIES]:
+        spec = _completed(bare_spec, torch, specs)
         why = "; ".join(obstacles(spec, target))
         for torchvision in () if why else _torchvisions(torch, spec.python, builds):
             try:
@@ -132,8 +134,8 @@ def lock_new_set(root: Path, specs: dict[str, Spec], target: Target, wishes: Wis
                 why = _in_brief(error)
         why = why or "there is no torchvision for it"
         lost.append(f"{UPSTREAM}'s torch {spec.torch} with CUDA {spec.cuda} and Python {spec.python}: {why}.")
-    if len(outlines) > _MOST_TRIES:
-        lost.append(f"{len(outlines) - _MOST_TRIES} more were not tried. Narrow --torch, or give --newest.")
+    if len(candidates) > _MOST_TRIES:
+        lost.append(f"{len(candidates) - _MOST_TRIES} more were not tried. Narrow --torch, or give --newest.")
     held = dict.fromkeys(f"{each[0]} (CUDA {each[1]})" for each in map(_versions, builds) if each)
     raise UserError(
         "\n".join(lost) or f"{UPSTREAM} has no such set that fits. It has torch {', '.join(held)}."

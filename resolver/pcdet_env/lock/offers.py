@@ -7,11 +7,11 @@ from functools import cache
 from rattler.exceptions import GatewayError
 from rattler.package_streaming import PackageArchive
 
-from pcdet_env.errors import UserError
+from pcdet_env.base.errors import UserError
+from pcdet_env.base.redact import redact
 from pcdet_env.lock import upstream
-from pcdet_env.lock.package import UPSTREAM, Package
-from pcdet_env.machine.arch import Arch, parse_archs
-from pcdet_env.redact import redact
+from pcdet_env.model.arch import Arch, parse_archs
+from pcdet_env.model.package import UPSTREAM, Package
 
 # What torch.cuda.get_arch_list() returns, as it lies in the library: "sm_80 sm_86 compute_86".
 _ARCH_FLAGS = re.compile(rb"sm_\d\d+[af]?(?: (?:sm|compute)_\d\d+[af]?)+(?=\0)")

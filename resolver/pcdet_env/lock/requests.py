@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from pcdet_env.lock.package import spec_name
-from pcdet_env.recipes import Recipe
-from pcdet_env.specs import Spec, read_list
+from pcdet_env.lock.recipes import Recipe
+from pcdet_env.model.package import spec_name
+from pcdet_env.model.spec import Spec, read_list
 
 
 def requests_for(root: Path, spec: Spec, recipes: Sequence[Recipe]) -> tuple[str, ...]:
     """Match specs, among them the virtual packages that the solve assumes."""
     wanted = {
-        *(line.replace("{gcc}", spec.gcc) for line in read_list(root / "envs" / "common.txt")),
+        *(line.replace("{gcc}", str(spec.gcc)) for line in read_list(root / "envs" / "common.txt")),
         *spec.packages,
         *(requirement for recipe in recipes for requirement in (*recipe.build, *recipe.run, *recipe.test)),
         *(f"{recipe.name} =={recipe.version}" for recipe in recipes),

@@ -1,31 +1,31 @@
-"""The choice, widened to the whole channel when the wishes match no environment of the workspace."""
+"""The choice, widened to the whole channel when the constraints match no environment of the workspace."""
 
 import sys
 from dataclasses import replace
 
-from pcdet_env import project
+from pcdet_env.base import project
+from pcdet_env.base.errors import UserError
 from pcdet_env.choice import facts
 from pcdet_env.choice.candidates import could_exist
 from pcdet_env.choice.choose import Choice, choose
+from pcdet_env.choice.constraints import Constraints
 from pcdet_env.choice.target import target_of
-from pcdet_env.choice.wishes import Wishes
-from pcdet_env.errors import UserError
-from pcdet_env.machine.model import Machine
-from pcdet_env.specs import read_specs
+from pcdet_env.model.machine import Machine
+from pcdet_env.model.spec import Specs
 
 
 def _with_reasons(choice: Choice, *reasons: str) -> Choice:
     return replace(choice, reasons=(*choice.reasons, *reasons))
 
 
-def choose_or_search(machine: Machine, wishes: Wishes) -> Choice:
+def choose_or_search(machine: Machine, constraints: Constraints) -> Choice:
     """May write a spec, its lock and its entry in pixi.toml. Uses the network only for that."""
-    specs = read_specs(project.envs_folder())
-    choice = choose(machine, specs, wishes)
-    if choice.env or not wishes.names_versions:
+    specs = Specs(project.envs_folder())
+    choice = choose(machine, specs, constraints)
+    if choice.env or not constraints.names_versions:
         return choice
-    target = target_of(machine, wishes.archs)
-    if not could_exist(target, wishes):
+    target = target_of(machine, constraints.archs)
+    if not could_exist(target, constraints):
         limits = ", ".join(f"{what} {facts.recipes_accept(what)}" for what in ("torch", "cuda", "python"))
         return _with_reasons(choice, f"No new set could fit either. The recipes accept {limits}.")
 
@@ -34,9 +34,9 @@ def choose_or_search(machine: Machine, wishes: Wishes) -> Choice:
     try:
         root = project.root()
         print("No environment matches. Searching conda-forge...", file=sys.stderr)
-        spec = lock_new_set(root, specs, target, wishes)
+        spec = lock_new_set(root, specs, target, constraints)
     except UserError as error:
         return _with_reasons(choice, *str(error).splitlines())
-    choice = choose(machine, read_specs(root / "envs"), wishes)
+    choice = choose(machine, Specs(root / "envs"), constraints)
     written = f"Wrote envs/{spec.name}.yaml, its lock and its entry in pixi.toml."
     return replace(_with_reasons(choice, written), notes=(*choice.notes, written))

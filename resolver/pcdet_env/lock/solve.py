@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 import rattler
 from rattler.exceptions import GatewayError, InvalidMatchSpecError, SolverError
 
-from pcdet_env.errors import UserError
+from pcdet_env.base.errors import UserError
+from pcdet_env.base.redact import redact
 from pcdet_env.lock import upstream
-from pcdet_env.lock.package import LOCAL, UPSTREAM, Package
-from pcdet_env.recipes import Recipe
-from pcdet_env.redact import redact
+from pcdet_env.lock.recipes import Recipe
+from pcdet_env.model.package import LOCAL, UPSTREAM, Package
 
 # The solver repeats this line for every build of a package: dozens of times for Python. One is enough.
 _SAME_CONFLICT = re.compile(

@@ -1,28 +1,33 @@
 """Adds packages to `envs/NAME.yaml` without losing its comments."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
-import yaml
+from ruamel.yaml import YAML
 
-from pcdet_env.lock.package import spec_name
-from pcdet_env.storage import write_text
+from pcdet_env.base.documents import read_text
+from pcdet_env.base.files import replacing
+from pcdet_env.model.package import spec_name
+
+_UNWRAPPED = 10_000  # columns
+
+
+def _editor() -> YAML:
+    editor = YAML()
+    editor.preserve_quotes, editor.width = True, _UNWRAPPED
+    editor.indent(sequence=4, offset=2)
+    return editor
 
 
 def add_packages(path: Path, requests: Sequence[str]) -> None:
     """A request takes the place of an earlier one for the same package."""
-    text = path.read_text("utf-8-sig").rstrip() + "\n"
-    entries = {key.value: (key, value) for key, value in yaml.compose(text, yaml.BaseLoader).value}
-    start = end = len(text)
-    rows = []
-    if "packages" in entries:
-        key, listed = entries["packages"]
-        start = key.start_mark.index
-        end = text.index("\n", (listed if listed.flow_style else listed.value[-1]).end_mark.index) + 1
-        for item in listed.value:
-            if spec_name(item.value) not in map(spec_name, requests):
-                stop = item.end_mark.index if listed.flow_style else text.index("\n", item.end_mark.index)
-                rows.append(text[item.start_mark.index : stop])
-    rows += map(json.dumps, requests)
-    write_text(path, text[:start] + "packages:\n" + "".join(f"  - {row}\n" for row in rows) + text[end:])
+    editor = _editor()
+    document = editor.load("\n".join(read_text(path).splitlines()) + "\n")
+    listed = document.setdefault("packages", [])
+    for request in requests:
+        same = [index for index, each in enumerate(listed) if spec_name(each) == spec_name(request)]
+        for index in reversed(same):
+            del listed[index]
+        listed.append(request)
+    with replacing(path) as partial:
+        editor.dump(document, partial)

@@ -6,10 +6,11 @@ Only its dependency on `pytorch * cpu*` is in the way.
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
-from pcdet_env.lock.package import Package, spec_name
-from pcdet_env.specs import Spec
+from msgspec.structs import replace
+
+from pcdet_env.model.package import Package, spec_name
+from pcdet_env.model.spec import Spec
 
 
 def without_cpu_torch(package: Package) -> Package:

@@ -4,15 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pcdet_env.errors import UserError
+from pcdet_env.base.errors import UserError
+from pcdet_env.base.files import write_text
 from pcdet_env.lock.lockfile import Lock, dumps, read_lock
-from pcdet_env.lock.package import Package, closure, spec_name
+from pcdet_env.lock.recipes import Recipe, render_recipes
 from pcdet_env.lock.requests import requests_for
-from pcdet_env.recipes import Recipe, render_recipes
-from pcdet_env.specs import Spec, read_specs, spec_named
-from pcdet_env.storage import write_text
+from pcdet_env.model.arch import Arch
+from pcdet_env.model.package import Package, closure, spec_name
+from pcdet_env.model.spec import Spec, Specs
 
-_ANY_ARCH = ["8.0"]  # requirements do not depend on the archs, but recipes need some to render
+_ANY_ARCH = [Arch(8, 0)]  # requirements do not depend on the archs, but recipes need some to render
 
 
 def lock_path(root: Path, name: str) -> Path:
@@ -27,7 +28,7 @@ def _shared_toolchain(root: Path, spec: Spec, recipes: Sequence[Recipe]) -> list
     """The other environment's packages that the recipes of both are built with."""
     if not spec.toolchain_from:
         return []
-    other = spec_named(spec.toolchain_from, read_specs(root / "envs"))
+    other = Specs(root / "envs").named(spec.toolchain_from)
     packages = read_lock(lock_path(root, other.name)).packages
     shared = [recipe for recipe in recipes if recipe.folder.name in other.recipes]
     names = closure((need for recipe in shared for need in recipe.build), dependency_map(packages, shared))

@@ -8,9 +8,9 @@ import rattler
 from rattler.config import Config
 from rattler.exceptions import ConfigError
 
-from pcdet_env import project
-from pcdet_env.errors import UserError
-from pcdet_env.lock.package import UPSTREAM, Package
+from pcdet_env.base import project
+from pcdet_env.base.errors import UserError
+from pcdet_env.model.package import UPSTREAM, Package
 
 NETWORK_ADVICE = "Check the network and pixi's mirror and proxy settings (`pixi config list`), then rerun."
 
@@ -51,7 +51,7 @@ def to_record(package: Package, url: str) -> rattler.RepoDataRecord:
         package.build,
         package.build_number,
         package.subdir,
-        noarch=package.noarch or None,  # type: ignore[arg-type]
+        noarch=package.noarch or None,
         depends=list(package.depends),
         constrains=list(package.constrains),
         sha256=bytes.fromhex(package.sha256),

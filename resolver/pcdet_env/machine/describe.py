@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pcdet_env.errors import UserError
+from pcdet_env.base.documents import text_of
+from pcdet_env.base.errors import UserError
 from pcdet_env.machine import probe
-from pcdet_env.machine.model import Gpu, Machine, is_windows_driver, parse_driver, parse_glibc
 from pcdet_env.machine.names import parse_gpus
 from pcdet_env.machine.report import from_report
 from pcdet_env.machine.smi import parse_output
+from pcdet_env.model.machine import Gpu, Machine, is_windows_driver, parse_driver, parse_glibc
 
 _LARGEST_FILE = 1 << 20
 
@@ -19,8 +20,7 @@ _LARGEST_FILE = 1 << 20
 def _parse(data: bytes, gpus: tuple[Gpu, ...]) -> Machine:
     if len(data) > _LARGEST_FILE:
         raise UserError(f"It is larger than {_LARGEST_FILE >> 20} MB. Keep only nvidia-smi's output.")
-    text = data.decode(json.detect_encoding(data), errors="replace")  # PowerShell's `>` writes UTF-16
-    text = text.strip().removeprefix("```json").strip("`")
+    text = text_of(data).strip().removeprefix("```json").strip("`")
     if not text.lstrip().startswith("{"):
         return parse_output(text, gpus)
     try:

@@ -6,11 +6,10 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-import yaml
-
-from pcdet_env.errors import UserError
-from pcdet_env.machine.arch import match_arch, parse_arch
-from pcdet_env.machine.model import Gpu
+from pcdet_env.base.documents import read_yaml
+from pcdet_env.base.errors import UserError
+from pcdet_env.model.arch import match_arch, parse_arch
+from pcdet_env.model.machine import Gpu
 
 _LONGEST_NAME = 200
 # What says nothing about the chip.
@@ -43,7 +42,7 @@ def _words(name: str) -> list[str]:
 @cache
 def known_gpus() -> dict[Gpu, frozenset[str]]:
     """Every card in gpus.yaml, with the words of its name."""
-    table = yaml.load(Path(__file__).with_name("gpus.yaml").read_bytes(), yaml.CBaseLoader)
+    table = read_yaml(Path(__file__).with_name("gpus.yaml"))
     return {
         Gpu(name, parse_arch(arch), arm_only=host == "aarch64"): frozenset(name.lower().split())
         for host, cards in table.items()

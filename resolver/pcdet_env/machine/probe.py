@@ -9,11 +9,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from pcdet_env.errors import UserError
-from pcdet_env.machine.arch import Arch
-from pcdet_env.machine.model import Gpu, Machine, parse_driver
+from pcdet_env.base.errors import UserError
 from pcdet_env.machine.smi import REBOOT, parse_output
-from pcdet_env.machine.version import Version
+from pcdet_env.model.arch import Arch
+from pcdet_env.model.machine import Gpu, Machine, parse_driver
+from pcdet_env.model.version import Version
 
 # Without persistence mode, a healthy host with eight cards takes several seconds to answer.
 PATIENCE_SECONDS = 20.0

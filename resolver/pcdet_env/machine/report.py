@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from pcdet_env.errors import UserError
-from pcdet_env.machine.arch import parse_arch
-from pcdet_env.machine.model import Gpu, Machine, parse_driver, parse_glibc
+from pcdet_env.base.errors import UserError
+from pcdet_env.model.arch import parse_arch
+from pcdet_env.model.machine import Gpu, Machine, parse_driver, parse_glibc
 
 FORMAT = 1
 

@@ -2,11 +2,11 @@
 
 import re
 
-from pcdet_env.errors import UserError
-from pcdet_env.machine.arch import Arch, match_arch
-from pcdet_env.machine.model import Gpu, Machine, is_windows_driver, parse_driver
+from pcdet_env.base.errors import UserError
 from pcdet_env.machine.names import gpu_named
-from pcdet_env.machine.version import Version
+from pcdet_env.model.arch import Arch, match_arch
+from pcdet_env.model.machine import Gpu, Machine, is_windows_driver, parse_driver
+from pcdet_env.model.version import Version
 
 _LONGEST_LINE = 1000
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")

@@ -5,29 +5,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pcdet_env.build.progress import Progress
+from pcdet_env.base.errors import UserError
+from pcdet_env.base.progress import Progress
 from pcdet_env.choice.choose import Choice, choose_named
-from pcdet_env.errors import UserError
-from pcdet_env.machine.arch import Arch, covers, parse_archs
-from pcdet_env.machine.model import Machine
-from pcdet_env.specs import Spec
+from pcdet_env.model.arch import Arch, covers
+from pcdet_env.model.machine import Machine
+from pcdet_env.model.spec import Spec
 from pcdet_env.workspace.home import Workspace
 from pcdet_env.workspace.record import Record, is_whole, list_inputs, read_record, same_contents, write_record
 from pcdet_env.workspace.session import building, describe_failure, exclusive
 
 if TYPE_CHECKING:
-    from pcdet_env.build.builder import Builder
-    from pcdet_env.build.plan import Plan
+    from pcdet_env.builder.builder import Builder
+    from pcdet_env.builder.plan import Plan
 
 
 @dataclass(frozen=True)
 class Goal:
     spec: Spec
-    archs: tuple[str, ...]
-
-    @classmethod
-    def of(cls, spec: Spec, archs: Sequence[Arch]) -> "Goal":
-        return cls(spec, tuple(map(str, archs)))
+    archs: tuple[Arch, ...]
 
 
 @dataclass(frozen=True)
@@ -62,8 +58,8 @@ class BuildAll:
         name = rollback.spec.name
         if not (prefix := self.workspace.current(name)) or not is_whole(prefix):
             return False
-        held = parse_archs(read_record(prefix).archs)
-        if not all(covers(held, arch) for arch in parse_archs(rollback.archs)):
+        held = read_record(prefix).archs
+        if not all(covers(held, arch) for arch in rollback.archs):
             return False
         self.progress.say(f"{name}, the rollback, is left as it is. `pixi run build-all {name}` updates it.")
         return True
@@ -84,7 +80,7 @@ class BuildAll:
 
     def _fall_back(self, builder: "Builder", goal: Goal, failure: UserError, rollback: Goal | None) -> None:
         """Says that `rollback` takes the failed goal's place, or raises the failure if it cannot."""
-        from pcdet_env.build.builder import RecipeFailed
+        from pcdet_env.builder.builder import RecipeFailed
 
         if not rollback or goal == rollback:
             raise failure
@@ -123,14 +119,14 @@ class BuildAll:
         for note in dict.fromkeys(note for _, choice in choices for note in choice.notes):
             self.progress.say(note)
         with exclusive(self.workspace, self.progress):
-            goals = [Goal.of(spec, choice.archs) for spec, choice in choices]
+            goals = [Goal(spec, choice.archs) for spec, choice in choices]
             self._build([goal for goal in goals if not self._is_done(goal)])
 
     def chosen(self, choice: Choice) -> bool:
         """Builds the chosen environment and its rollback. False if only a fallback came of it."""
         assert choice.env
-        goal = Goal.of(choice.env, choice.archs)
-        rollback = Goal.of(choice.rollback, choice.archs) if choice.rollback else None
+        goal = Goal(choice.env, choice.archs)
+        rollback = Goal(choice.rollback, choice.archs) if choice.rollback else None
         with exclusive(self.workspace, self.progress):
             goals = [] if self._is_done(goal) else [goal]
             if rollback and not self._is_done(rollback) and not self._still_serves(rollback):

@@ -2,12 +2,14 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Iterator
 from pathlib import Path
 
-from pcdet_env.binaries import device_code
-from pcdet_env.build.log import Log, StepFailed
+from pcdet_env.base.documents import plain
+from pcdet_env.base.log import Log, StepFailed
+from pcdet_env.model.arch import Arch, covers, format_archs
+from pcdet_env.model.binaries import device_code
+from pcdet_env.model.machine import Machine
 from pcdet_env.workspace.home import SETUP
 from pcdet_env.workspace.record import Record
 
@@ -27,19 +29,21 @@ def _arch_problems(prefix: Path, record: Record) -> Iterator[str]:
         if not any(code.cubins for code in codes.values()):
             yield f"{package.name} holds no CUDA code"
         for file, code in codes.items():
-            held = {f"{major}.{minor}" for major, minor in code.cubins}
-            held |= {f"{major}.{minor}+PTX" for major, minor in code.ptx if (major, minor) in code.cubins}
+            with_ptx = (Arch(arch.major, arch.minor, ptx=True) for arch in code.ptx if arch in code.cubins)
+            held = {*code.cubins, *with_ptx}
             if code.cubins and (missing := [arch for arch in record.archs if arch not in held]):
-                yield f"{file} lacks code for {', '.join(missing)}"
+                yield f"{file} lacks code for {format_archs(missing)}"
 
 
-def check(root: Path, prefix: Path, record: Record, capabilities: Sequence[str], log: Log) -> str:
-    """`capabilities` are those of this machine's GPUs that the build is meant for. Returns what it ran on."""
+def check(root: Path, prefix: Path, record: Record, machine: Machine, log: Log) -> str:
+    """Raises StepFailed, or returns what it ran on: `checked on the CPU`."""
     what = f"The check of {record.spec.name}"
     if problems := list(_arch_problems(prefix, record)):
         log.write("\n".join(problems))
         raise StepFailed(f"{what} failed: {'; '.join(problems)}.")
-    expected = json.dumps(asdict(record.spec) | {"capabilities": list(capabilities)})
+    here = machine.gpus if machine.is_local else ()
+    capabilities = [gpu.arch for gpu in here if covers(record.archs, gpu.arch)]
+    expected = json.dumps(plain(record.spec) | {"capabilities": plain(capabilities)})
     env = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
     log.run(what, activated(prefix, "python", "-I", "-m", "pip", "check"), env, prefix)
     result = log.run(what, activated(prefix, "python", "-I", root / "envs/check.py", expected), env, prefix)

@@ -4,9 +4,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from pcdet_env.build.builder import Builder
-from pcdet_env.machine.arch import covers, parse_archs
-from pcdet_env.machine.model import Machine
+from pcdet_env.builder.builder import Builder
+from pcdet_env.model.machine import Machine
 from pcdet_env.workspace.check import check
 from pcdet_env.workspace.home import Workspace
 from pcdet_env.workspace.install import install, link_workspace
@@ -16,16 +15,14 @@ from pcdet_env.workspace.record import Record, write_record
 
 def deploy(workspace: Workspace, builder: Builder, record: Record, machine: Machine) -> None:
     name, progress = record.spec.name, builder.progress
-    prefix = Path(tempfile.mkdtemp(dir=workspace.bulk / "builds", prefix=f"{name}-"))
+    prefix = Path(tempfile.mkdtemp(dir=workspace.build_area / "builds", prefix=f"{name}-"))
     try:
         shutil.copymode(prefix.parent, prefix)
         with progress.step(f"Installing {name}"):
             builder.supplies.verify(record.packages)
             install(workspace, builder.cache, prefix, record)
         with progress.step(f"Checking {name}"):
-            here = machine.gpus if machine.is_local else ()
-            capabilities = [str(gpu.arch) for gpu in here if covers(parse_archs(record.archs), gpu.arch)]
-            checked = check(workspace.root, prefix, record, capabilities, builder.log)
+            checked = check(workspace.root, prefix, record, machine, builder.log)
         link_workspace(workspace, prefix)
         with workspace.steady_links():
             outgoing = workspace.current(name)

@@ -3,8 +3,8 @@
 import subprocess
 from pathlib import Path
 
-from pcdet_env.errors import UserError
-from pcdet_env.storage import point_link, write_text
+from pcdet_env.base.errors import UserError
+from pcdet_env.base.files import point_link, write_text
 from pcdet_env.workspace.check import activated
 from pcdet_env.workspace.home import Workspace
 

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from pcdet_env.errors import UserError
-from pcdet_env.storage import home_folder, point_link, short_digest
+from pcdet_env.base.errors import UserError
+from pcdet_env.base.files import home_folder, point_link, short_digest
 
 LINK = ".pcdet-env"
 SETUP = Path("etc/pcdet-env")
@@ -61,14 +61,14 @@ class Workspace:
         return self.folder / "site"
 
     @property
-    def bulk(self) -> Path:
+    def build_area(self) -> Path:
         """Where new prefixes go. It follows PCDET_ENV_HOME, while the links and attachments stay put."""
         return home_folder() / "workspaces" / self.folder.name
 
     def is_misplaced(self, prefix: Path) -> bool:
         """Whether the user has since asked for another disk."""
         return bool(os.environ.get("PCDET_ENV_HOME")) and not prefix.resolve().is_relative_to(
-            self.bulk.resolve()
+            self.build_area.resolve()
         )
 
     @property
@@ -76,9 +76,9 @@ class Workspace:
         return self.folder / "busy"
 
     @property
-    def bulk_lock_file(self) -> Path:
+    def store_lock_file(self) -> Path:
         """Held while the unpacked packages of that disk are being used."""
-        return self.bulk / "building"
+        return self.build_area / "building"
 
     def steady_links(self) -> FileLock:
         """Held for moments only, so that a rollback never waits for a build."""

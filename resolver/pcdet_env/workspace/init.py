@@ -5,8 +5,8 @@ from pathlib import Path
 
 import tomlkit
 
-from pcdet_env import project
-from pcdet_env.errors import UserError
+from pcdet_env.base import project
+from pcdet_env.base.errors import UserError
 
 _FILES = ("pixi.toml", ".gitignore", "bin", "envs", "recipes", "resolver/__main__.py")
 _CLONE_ONLY_TASKS = ("test", "test-full", "bench-build")
@@ -16,7 +16,7 @@ def init_workspace(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists and is not an empty folder. Name a new one.")
     ignore = shutil.ignore_patterns("__pycache__", "template", "*.so", ".*_cache", ".hypothesis")
-    shutil.copytree(Path(project.__file__).parent, folder / "resolver" / "pcdet_env", ignore=ignore)
+    shutil.copytree(project.PACKAGE, folder / "resolver" / "pcdet_env", ignore=ignore)
     for name in _FILES:
         source = project.TEMPLATE / name
         if source.is_dir():

@@ -4,18 +4,18 @@ import shlex
 import shutil
 from pathlib import Path
 
-from pcdet_env.build.cache import Cache
-from pcdet_env.build.unpacked import link_packages
+from pcdet_env.base.files import files_under
 from pcdet_env.choice.choose import torch_arch_list
-from pcdet_env.machine.arch import format_archs, parse_archs
-from pcdet_env.storage import files_under
+from pcdet_env.model.arch import format_archs
+from pcdet_env.store.cache import Cache
+from pcdet_env.store.unpacked import link_packages
 from pcdet_env.workspace.home import SETUP, Workspace
 from pcdet_env.workspace.pip_installs import remember_installed, site_packages
 from pcdet_env.workspace.record import SIZE, Record
 
 
 def _write_setup(workspace: Workspace, prefix: Path, record: Record) -> None:
-    archs = parse_archs(record.archs)
+    archs = record.archs
     values = {
         "prefix": str(prefix),
         "cuda_home": str(prefix) if record.spec.cuda else "",
@@ -29,7 +29,7 @@ def _write_setup(workspace: Workspace, prefix: Path, record: Record) -> None:
     (prefix / SETUP / "env.sh").write_bytes(
         header.encode() + (workspace.root / "envs" / "env.sh").read_bytes()
     )
-    shutil.copy(workspace.root / "resolver/pcdet_env/build/jobs.py", prefix / SETUP)
+    shutil.copy(workspace.root / "resolver/pcdet_env/builder/jobs.py", prefix / SETUP)
 
 
 def link_workspace(workspace: Workspace, prefix: Path) -> None:

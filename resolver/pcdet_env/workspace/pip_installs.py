@@ -11,7 +11,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from pcdet_env.redact import redact
+from pcdet_env.base.redact import redact
 from pcdet_env.workspace.home import SETUP
 
 _OURS = SETUP / "distributions.json"

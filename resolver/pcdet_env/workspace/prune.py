@@ -10,9 +10,9 @@ from pathlib import Path
 import psutil
 from filelock import FileLock, Timeout
 
-from pcdet_env.build.cache import Cache
-from pcdet_env.build.unpacked import unpacked_folder
-from pcdet_env.storage import files_under, home_folder
+from pcdet_env.base.files import files_under, home_folder
+from pcdet_env.store.cache import Cache
+from pcdet_env.store.unpacked import unpacked_folder
 from pcdet_env.workspace.home import LINK, Workspace
 from pcdet_env.workspace.record import RECORD, read_record
 from pcdet_env.workspace.session import leftovers
@@ -38,7 +38,11 @@ def old_builds(workspace: Workspace) -> tuple[list[Path], list[Path]]:
         linked = [
             link.resolve() for name in ("current", "previous") for link in workspace.folder.glob(f"*/{name}")
         ]
-    places = {workspace.folder / "builds", workspace.bulk / "builds", *(prefix.parent for prefix in linked)}
+    places = {
+        workspace.folder / "builds",
+        workspace.build_area / "builds",
+        *(prefix.parent for prefix in linked),
+    }
     old = {prefix.resolve() for place in places for prefix in place.glob("*") if (prefix / RECORD).exists()}
     old, in_use = old - set(linked), _paths_in_use()
     busy = {prefix for prefix in old if any(path.is_relative_to(prefix) for path in in_use)}
@@ -60,7 +64,7 @@ def others_idle(workspace: Workspace) -> Iterator[bool]:
         try:
             for folder in home_folder().glob("workspaces/*"):
                 if folder.name != workspace.folder.name:
-                    locks.enter_context(FileLock(Workspace(folder, folder).bulk_lock_file, blocking=False))
+                    locks.enter_context(FileLock(Workspace(folder, folder).store_lock_file, blocking=False))
         except Timeout:
             yield False
         else:

@@ -1,29 +1,29 @@
 """What one prefix holds. It is written last, so only a prefix that passed its check has one."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pcdet_env.errors import UserError
-from pcdet_env.lock.lockfile import require_format
-from pcdet_env.lock.package import LOCAL, Package
-from pcdet_env.recipes import input_files
-from pcdet_env.specs import Spec
-from pcdet_env.storage import sha256_of, write_text
+from pcdet_env.base.documents import parse_stored, plain, text_of
+from pcdet_env.base.files import sha256_of, write_text
+from pcdet_env.lock.recipes import input_files
+from pcdet_env.model.arch import Arch
+from pcdet_env.model.package import LOCAL, Package
+from pcdet_env.model.spec import Spec
 from pcdet_env.workspace.home import SETUP
 
 FORMAT = 1
 RECORD = SETUP / "build.json"
 SIZE = SETUP / "size"
 INPUTS = SETUP / "inputs.sha256"
-SETUP_FILES = ("envs/env.sh", "envs/check.py", "resolver/pcdet_env/build/jobs.py")
+SETUP_FILES = ("envs/env.sh", "envs/check.py", "resolver/pcdet_env/builder/jobs.py")
 
 
 @dataclass(frozen=True)
 class Record:
     spec: Spec
-    archs: tuple[str, ...]
+    archs: tuple[Arch, ...]
     packages: tuple[Package, ...]
     keys: dict[str, str]
     """The build key of each local package, by name."""
@@ -31,29 +31,11 @@ class Record:
     """The workspace's files that it was made from, as `sha256sum -c` reads them."""
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "format": FORMAT,
-            **asdict(self),
-            "packages": [package.to_json() for package in self.packages],
-        }
+        return {"format": FORMAT, **plain(self)}
 
     @classmethod
     def from_bytes(cls, data: bytes, source: object) -> "Record":
-        try:
-            values = json.loads(data)
-            require_format(values, FORMAT, source)
-            spec: dict[str, Any] = {
-                key: tuple(value) if isinstance(value, list) else value
-                for key, value in values["spec"].items()
-            }
-            packages = tuple(map(Package.from_json, values["packages"]))
-            return cls(
-                Spec(**spec), tuple(values["archs"]), packages, dict(values["keys"]), str(values["inputs"])
-            )
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise UserError(
-                f"{source} is damaged ({type(error).__name__}: {error}). Build it again."
-            ) from None
+        return parse_stored(text_of(data), cls, FORMAT, source, "Build it again.")
 
 
 def is_whole(prefix: Path) -> bool:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pcdet_env.errors import UserError
+from pcdet_env.base.errors import UserError
 from pcdet_env.workspace.home import Workspace
 
 

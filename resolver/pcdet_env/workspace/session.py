@@ -11,24 +11,24 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from pcdet_env.build.progress import Progress
-from pcdet_env.build.waiting import holding
-from pcdet_env.errors import UserError
-from pcdet_env.storage import cache_folder, home_folder, require_plain_path
+from pcdet_env.base.errors import UserError
+from pcdet_env.base.files import cache_folder, home_folder, require_plain_path
+from pcdet_env.base.progress import Progress
+from pcdet_env.base.waiting import holding
 from pcdet_env.workspace.home import Workspace
 from pcdet_env.workspace.record import RECORD
 
 if TYPE_CHECKING:
-    from pcdet_env.build.builder import Builder
-    from pcdet_env.build.log import Log
+    from pcdet_env.base.log import Log
+    from pcdet_env.builder.builder import Builder
 
 _TAIL_LINES = 12
 
 
 def describe_failure(failure: UserError, log: "Log") -> str:
     """The root cause or first real error of the step that failed."""
-    from pcdet_env.build.log import StepFailed
-    from pcdet_env.diagnose.explain import explain_text
+    from pcdet_env.base.log import StepFailed
+    from pcdet_env.failures.explain import explain_text
 
     if not isinstance(failure, StepFailed):
         return str(failure)
@@ -44,27 +44,33 @@ def exclusive(workspace: Workspace, progress: Progress) -> AbstractContextManage
 
 def leftovers(workspace: Workspace) -> list[Path]:
     """What killed runs left. Only meaningful under the workspace's lock."""
-    unfinished = [prefix for prefix in workspace.bulk.glob("builds/*") if not (prefix / RECORD).exists()]
-    return [*unfinished, *workspace.bulk.glob("scratch/*")]
+    unfinished = [
+        prefix for prefix in workspace.build_area.glob("builds/*") if not (prefix / RECORD).exists()
+    ]
+    return [*unfinished, *workspace.build_area.glob("scratch/*")]
 
 
 @contextmanager
 def building(workspace: Workspace, progress: Progress) -> Iterator["Builder"]:
     """Call it under `exclusive`."""
-    from pcdet_env.build.builder import Builder
-    from pcdet_env.build.log import Log, StepFailed
+    from pcdet_env.base.log import Log, StepFailed
+    from pcdet_env.builder.builder import Builder
 
     require_plain_path(home_folder(), "PCDET_ENV_HOME")
     require_plain_path(cache_folder(), "PCDET_ENV_CACHE")
     for path in leftovers(workspace):
         shutil.rmtree(path, ignore_errors=True)
-    for folder in (workspace.folder / "logs", workspace.bulk / "builds", workspace.bulk / "scratch"):
+    for folder in (
+        workspace.folder / "logs",
+        workspace.build_area / "builds",
+        workspace.build_area / "scratch",
+    ):
         folder.mkdir(parents=True, exist_ok=True)
     log = Log(workspace.folder / "logs" / time.strftime(f"%Y%m%d-%H%M%S-{os.getpid()}.log"))
     with (
-        FileLock(workspace.bulk_lock_file),
+        FileLock(workspace.store_lock_file),
         tempfile.TemporaryDirectory(
-            dir=workspace.bulk / "scratch", prefix="", ignore_cleanup_errors=True
+            dir=workspace.build_area / "scratch", prefix="", ignore_cleanup_errors=True
         ) as scratch,
         closing(Builder(workspace.root, Path(scratch), log, progress)) as builder,
     ):

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from pcdet_env.errors import UserError
-from pcdet_env.specs import Spec, read_specs
+from pcdet_env.base.errors import UserError
+from pcdet_env.model.arch import Arch
+from pcdet_env.model.spec import Spec, Specs
 from pcdet_env.workspace.home import Workspace
 from pcdet_env.workspace.pip_installs import pip_installs
 from pcdet_env.workspace.record import SIZE, Record, is_whole, list_inputs, read_record
@@ -19,7 +20,7 @@ class Status:
     """`not built`, `ready`, `outdated` or `damaged`."""
     built: str | None = None
     previous: str | None = None
-    archs: tuple[str, ...] = ()
+    archs: tuple[Arch, ...] = ()
     packages: dict[str, str] | None = None
     pip_installs: tuple[str, ...] = ()
     size: int | None = None
@@ -60,5 +61,5 @@ def _status(workspace: Workspace, name: str, spec: Spec | None) -> Status:
 
 
 def statuses(workspace: Workspace) -> list[Status]:
-    specs = read_specs(workspace.root / "envs")
+    specs = Specs(workspace.root / "envs")
     return [_status(workspace, name, specs.get(name)) for name in sorted({*specs, *workspace.built()})]

@@ -1,0 +1,1 @@
+"""Errors, redaction, files, child processes and progress. Nothing here knows about GPUs or packages."""

@@ -1,1 +1,0 @@
-"""Examines an environment: subject -> probes and binaries -> one Finding a line -> report."""

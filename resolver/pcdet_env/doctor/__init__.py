@@ -1,0 +1,1 @@
+"""Examines an environment: interpreter -> probes and binaries -> one Finding a line -> report."""

@@ -1,0 +1,96 @@
+"""Runs every check on one environment."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+from pcdet_env.base.errors import UserError
+from pcdet_env.doctor import compiled, interpreter, packages, report, surroundings, toolchain
+from pcdet_env.doctor.finding import Status, ok
+from pcdet_env.doctor.interpreter import Interpreter
+from pcdet_env.doctor.observations import Observations, gather, survey
+from pcdet_env.machine.report import to_report
+from pcdet_env.model.binaries import DeviceCode
+from pcdet_env.model.machine import Machine
+from pcdet_env.workspace.record import RECORD, read_record
+
+
+def _has_torch(candidate: Interpreter, seconds: float) -> bool:
+    try:
+        return "torch" in survey(candidate, seconds)[0].folders
+    except UserError:  # the system's `python` may be Python 2
+        return False
+
+
+def choose_interpreter(
+    python: Path | None, root: Path | None, variables: Mapping[str, str], seconds: float
+) -> tuple[Interpreter, list[str]]:
+    """The interpreter, and what to say of the choice."""
+    if python:
+        return interpreter.named(python, variables), []
+    active = interpreter.of_the_caller(variables)
+    if active and (interpreter.is_in_an_environment(active) or _has_torch(active, seconds)):
+        return active, []
+    if built := interpreter.best_built(root, variables):
+        return built[1], [
+            f"No environment is active, so this is {built[0]}. `pixi run -e ENV doctor` names one."
+        ]
+    if active:
+        return active, []
+    raise UserError("There is no Python on PATH. Name one with --python, or run `pixi run build-all`.")
+
+
+def _setup(observed: Observations, binaries: Mapping[Path, DeviceCode]) -> dict[str, Mapping[str, object]]:
+    """What --diff compares. Our prefix has a new name after each build, which is no change worth showing."""
+    installation, variables = observed.installation, observed.interpreter.variables
+
+    def portable(text: object) -> str:
+        return str(text).replace(str(installation.prefixes[0]), "$PREFIX")
+
+    versions = {
+        "python": installation.version,
+        "gcc": observed.step("build_tools").facts.get("cxx_version"),
+        "nvcc": toolchain.nvcc_release(observed),
+    }
+    return {
+        "tool": {name: version for name, version in versions.items() if version},
+        "torch": observed.torch,
+        "package": {name: package.version for name, package in sorted(installation.packages.items())},
+        "conda": installation.conda_packages(),
+        "archs": {portable(path): compiled.describe(code) for path, code in binaries.items()},
+        "variable": {name: portable(variables[name]) for name in report.VARIABLES if variables.get(name)},
+    }
+
+
+def examine(chosen: Interpreter, machine: Machine, root: Path | None, seconds: float) -> report.Report:
+    observed = gather(chosen, machine, seconds)
+    binaries = compiled.cuda_binaries(observed)
+    findings = [
+        ok("Python", f"{observed.installation.version} ({chosen.python})"),
+        *packages.torch(observed),
+        *packages.gpu(observed),
+        *compiled.driver(observed),
+        *compiled.abi(observed),
+        *packages.spconv(observed),
+        *packages.ops(observed),
+        *compiled.archs(observed, binaries),
+        *toolchain.gcc(observed),
+        *toolchain.nvcc(observed),
+        *packages.kitti_evaluation(observed),
+        *surroundings.library_path(observed),
+        *surroundings.shadows(observed),
+        *surroundings.disks(observed),
+    ]
+    if root and ((prefix := observed.installation.prefixes[-1]) / RECORD).is_file():
+        findings += surroundings.pixi_additions(observed, root, read_record(prefix).spec.name)
+    result = {
+        "format": report.FORMAT,
+        "python": str(chosen.python),
+        "ok": all(finding.status is not Status.FAULT for finding in findings),
+        "notes": [],
+        "checks": [asdict(finding) | {"status": finding.status.value} for finding in findings],
+        "machine": to_report(machine),
+        "setup": _setup(observed, binaries),
+    }
+    cleaned: report.Report = report.without_secrets(result, chosen.variables)
+    return cleaned

@@ -1,0 +1,162 @@
+"""Checks of torch, the GPU, spconv, the ops and KITTI evaluation."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+
+from pcdet_env.doctor.finding import Finding, Status, from_failure, of_kind, ok, skipped
+from pcdet_env.doctor.installation import Installed
+from pcdet_env.doctor.observations import Observations
+from pcdet_env.failures.kinds import kind
+
+_REINSTALL = "Reinstall it, or use an environment from `pixi run build-all`."
+_INSTALL = (
+    "Install it, or use an environment from `pixi run build-all` (`pixi run -e ENV doctor` checks one)."
+)
+_SEE_IMPORT = "Do or install what the message names. `python -c 'import pcdet.models'` shows the traceback."
+_NEEDS_TORCH = "needs a working torch"
+
+
+def torch(observed: Observations) -> Iterator[Finding]:
+    if "torch" not in observed.installation.folders:
+        yield Finding("torch", Status.FAULT, "not installed", fix=_INSTALL)
+    elif not observed.torch:
+        yield from_failure("torch", observed.step("torch"), _REINSTALL)
+    else:
+        build = f"CUDA {observed.torch['cuda']}" if observed.torch["cuda"] else "no CUDA"
+        yield ok("torch", f"{observed.torch['version']}, {build}, C++11 ABI {observed.torch['cxx11_abi']:d}")
+        numpy = observed.step("numpy")
+        yield (
+            ok("numpy", numpy.facts["version"]) if numpy.passed else from_failure("numpy", numpy, _REINSTALL)
+        )
+
+
+def gpu(observed: Observations) -> Iterator[Finding]:
+    machine, visible = observed.machine, observed.interpreter.variables.get("CUDA_VISIBLE_DEVICES")
+    if machine.fault:
+        yield Finding("GPU", Status.FAULT, "the driver does not answer", fix=machine.fault)
+    elif not observed.torch:
+        yield skipped("GPU", f"{machine}; using it {_NEEDS_TORCH}")
+    elif not observed.torch["cuda"]:
+        if machine.gpus and not observed.installation.is_ours:
+            yield of_kind("GPU", "torch-cpu-only", f"this torch cannot use {machine.gpus[0]}")
+        else:
+            yield skipped("GPU", "this is a CPU environment")
+    elif not machine.is_local:
+        yield skipped("GPU", f"{machine} is only described, so nothing was run on it")
+    elif observed.step("gpu").passed:
+        compute = observed.step("compute")
+        cards = ", ".join(map(str, observed.gpus))
+        fix = "See whether another job holds the card (nvidia-smi), and `dmesg` for driver errors."
+        yield (
+            ok("GPU", f"{cards}, driver {machine.driver}")
+            if compute.passed
+            else from_failure("GPU", compute, fix)
+        )
+    elif not machine.gpus:
+        fix = "To train, run on a machine with an NVIDIA GPU, and start containers with --gpus all."
+        yield Finding("GPU", Status.WARNING, " ".join(("none was found.", *machine.notes)), fix=fix)
+    else:
+        fix = (
+            "Check that this user and container may open /dev/nvidia*, and that no stub libcuda comes first."
+        )
+        if visible is not None:
+            fix = f"CUDA_VISIBLE_DEVICES is {visible!r}: unset it, or name a card that exists."
+        yield from_failure("GPU", observed.step("gpu"), fix)
+
+
+def _variants(observed: Observations, family: str) -> list[Installed]:
+    packages = observed.installation.packages
+    return [packages[name] for name in sorted(packages) if re.fullmatch(rf"{family}(-cu\d+)?", name)]
+
+
+def _listed(packages: list[Installed]) -> str:
+    return ", ".join(f"{package.name} {package.version}" for package in packages)
+
+
+def _pair_problem(spconv: Installed, cumm: Installed) -> str | None:
+    for needed in map(Requirement, filter(lambda text: text.startswith("cumm"), spconv.files.requires or ())):
+        if needed.name.replace("_", "-") != cumm.name or not needed.specifier.contains(cumm.version, True):
+            return f"{_listed([spconv])} needs {needed}, and {_listed([cumm])} is installed"
+    return None
+
+
+def spconv(observed: Observations) -> Iterator[Finding]:
+    spconvs, cumms = _variants(observed, "spconv"), _variants(observed, "cumm")
+    installed = _listed([*spconvs, *cumms]) or str(observed.installation.folders.get("spconv"))
+    loading, convolution = observed.step("spconv"), observed.step("sparse_convolution")
+    numpy = observed.installation.packages.get("numpy")
+    if len(spconvs) > 1 or len(cumms) > 1:
+        yield of_kind("spconv", "spconv-wrong-variant", f"several variants at once: {installed}")
+    elif "spconv" not in observed.installation.folders:
+        yield Finding("spconv", Status.FAULT, "not installed; every OpenPCDet model imports it", fix=_INSTALL)
+    elif spconvs and cumms and (problem := _pair_problem(spconvs[0], cumms[0])):
+        works = loading.passed and convolution.passed
+        yield of_kind("spconv", "spconv-cumm-mismatch", problem, Status.WARNING if works else Status.FAULT)
+    elif "Floating point exception" in (loading.error or "") and numpy and not numpy.version.startswith("1."):
+        detail = f"SIGFPE on the first array: {installed}, numpy {numpy.version}"
+        yield of_kind("spconv", "spconv-numpy2-fpe", detail)
+    elif not loading.passed:
+        yield from_failure("spconv", loading, _REINSTALL)
+    elif loading.facts.get("is_1x"):
+        yield ok("spconv", f"{installed} imports")
+    elif not observed.torch:
+        yield skipped("spconv", f"{installed} imports; a convolution {_NEEDS_TORCH}")
+    elif loading.facts["cpu_only"] and observed.torch["cuda"]:
+        status = Status.FAULT if observed.gpus else Status.WARNING
+        yield of_kind(
+            "spconv", "spconv-wrong-variant", f"{installed} has no CUDA code, and torch has", status
+        )
+    elif not convolution.passed:
+        yield from_failure("spconv", convolution, _REINSTALL)
+    else:
+        yield ok("spconv", f"{installed}; a convolution runs on {convolution.facts['device']}")
+
+
+def ops(observed: Observations) -> Iterator[Finding]:
+    checkout, imported = observed.step("checkout").facts, observed.step("ops")
+    if not checkout.get("found"):
+        fix = "Run doctor in your OpenPCDet checkout. For an environment built here, `pixi run attach PATH`."
+        yield Finding("ops", Status.WARNING, "this Python finds no `pcdet`", fix=fix)
+    elif not observed.torch:
+        yield skipped("ops", _NEEDS_TORCH)
+    elif not imported.passed:
+        yield from_failure("ops", imported, _SEE_IMPORT)
+    else:
+        where = f" for {checkout['folder']}" if checkout["folder"] else ""
+        yield ok("ops", f"{len(imported.facts['files'])} compiled modules import{where}")
+        if models := observed.outcomes.get("models"):
+            yield (
+                ok("OpenPCDet", "pcdet.models imports")
+                if models.passed
+                else from_failure("OpenPCDet", models, _SEE_IMPORT)
+            )
+
+
+def kitti_evaluation(observed: Observations) -> Iterator[Finding]:
+    check = "KITTI evaluation"
+    real, stand_in = observed.outcomes.get("kitti_overlap"), observed.outcomes.get("numba_kernel")
+    if not observed.torch:
+        yield skipped(check, _NEEDS_TORCH)
+    elif real and not all(observed.outcomes.get(step, real).passed for step in ("ops", "models")):
+        yield skipped(check, "needs a checkout that imports")
+    elif real and real.passed:
+        yield ok(check, "the checkout's rotated overlap gives a known answer")
+    elif not real and observed.installation.is_ours:
+        yield skipped(check, "no checkout is attached; with one, no numba kernel is needed")
+    elif not observed.torch["cuda"] and not real:
+        yield skipped(check, "its kernel needs CUDA")
+    elif stand_in and stand_in.passed:
+        yield ok(check, f"numba {'runs' if stand_in.facts['ran'] else 'compiles'} a CUDA kernel")
+    elif "numba" not in observed.installation.folders:
+        yield Finding(check, Status.FAULT, "numba is not installed", fix="`pip install numba`.")
+    else:
+        failed = real or observed.step("numba_kernel")
+        found = from_failure(check, failed, kind("numba-cuda-toolkit").fix)
+        if "Segmentation fault" in found.detail:
+            found = of_kind(check, "kitti-eval-segfault", found.detail)
+        # Without a driver, numba may fail here and still work on the machine that has the GPU.
+        is_doubtful = found.status is Status.FAULT and not real and not observed.step("gpu").passed
+        yield replace(found, status=Status.WARNING) if is_doubtful else found

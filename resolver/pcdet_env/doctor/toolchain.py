@@ -1,0 +1,78 @@
+"""Checks that an extension could be built in this shell."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pcdet_env.doctor.finding import Finding, Status, from_failure, of_kind, ok, skipped
+from pcdet_env.doctor.observations import Observations
+
+# (first torch, oldest gcc), newest first. Source: the #error in torch's c10/util/C++17.h.
+_MIN_GCC = (((2, 2), 9), ((2, 1), 7), ((0, 0), 5))
+_USE_OURS = "build inside `pixi shell -e ENV`, which has a matching toolchain."
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)))
+
+
+def nvcc_release(observed: Observations) -> str | None:
+    found = re.search(r"release (\d+\.\d+)", observed.step("nvcc").facts.get("says", ""))
+    return found[1] if found else None
+
+
+def gcc(observed: Observations) -> Iterator[Finding]:
+    if not observed.torch:
+        yield skipped("gcc", "needs a working torch")
+        return
+    if not (step := observed.step("build_tools")).passed:
+        yield from_failure("gcc", step, f"Install setuptools and check CXX, or {_USE_OURS}")
+        return
+    compiler, version, variables = (
+        step.facts["cxx"],
+        step.facts["cxx_version"],
+        observed.interpreter.variables,
+    )
+    oldest = next(gcc for first, gcc in _MIN_GCC if _numbers(observed.torch["version"]) >= first)
+    if not version:
+        status = Status.FAULT if variables.get("CXX") else Status.WARNING
+        yield Finding(
+            "gcc", status, f"{compiler} was not found", fix=f"To compile, install g++ or {_USE_OURS}"
+        )
+    elif _numbers(version) < (oldest,):
+        yield of_kind("gcc", "gcc-too-old", f"{compiler} is {version}, and this torch needs {oldest}")
+    else:
+        yield ok("gcc", f"{version} ({compiler})")
+    if step.facts["ninja_edited"]:
+        yield of_kind("gcc", "ninja-version-hack", "torch.utils.cpp_extension runs `ninja --version`")
+    wrong = f"_GLIBCXX_USE_CXX11_ABI={not observed.torch['cxx11_abi']:d}"
+    for name in ("CXXFLAGS", "CFLAGS", "CPPFLAGS", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"):
+        if wrong in variables.get(name, ""):
+            yield of_kind("gcc", "cxx11-abi-mismatch", f"{name} forces {wrong}, which is not torch's")
+
+
+def nvcc(observed: Observations) -> Iterator[Finding]:
+    tools, cuda, release = observed.step("build_tools"), observed.torch.get("cuda"), nvcc_release(observed)
+    home = tools.facts.get("cuda_home")
+    if not cuda or not tools.passed:
+        yield skipped("nvcc", "needs a working torch with CUDA")
+    elif not home or not Path(home, "bin", "nvcc").is_file():
+        # Running needs no nvcc, so only a wrong setting is a fault.
+        if name := next(filter(observed.interpreter.variables.get, ("CUDA_HOME", "CUDA_PATH")), None):
+            yield of_kind("nvcc", "cuda-toolkit-not-found", f"{name} is {home!r}, which has no bin/nvcc")
+        else:
+            yield of_kind(
+                "nvcc", "cuda-toolkit-not-found", "none was found: nothing can be compiled", Status.WARNING
+            )
+    elif not release:
+        yield from_failure("nvcc", observed.step("nvcc"), f"Reinstall the toolkit, or {_USE_OURS}")
+    elif _numbers(release)[0] != _numbers(cuda)[0]:
+        yield of_kind(
+            "nvcc", "nvcc-torch-cuda-mismatch", f"{home}/bin/nvcc is {release}, and torch has {cuda}"
+        )
+    elif not (kernel := observed.step("compile_kernel")).passed:
+        yield from_failure("nvcc", kernel, f"Check CC, CUDA_HOME and TORCH_CUDA_ARCH_LIST, or {_USE_OURS}")
+    else:
+        yield ok("nvcc", f"{release} ({home}) compiles a kernel")
+        if not observed.step("arch_flags").passed:
+            yield of_kind("nvcc", "no-gpu-at-build", "TORCH_CUDA_ARCH_LIST is not set", Status.WARNING)

@@ -1,0 +1,1 @@
+"""Takes a built environment to other machines."""

@@ -1,0 +1,1 @@
+"""The kinds of failure, and how to find them in a log."""

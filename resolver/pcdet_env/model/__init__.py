@@ -1,0 +1,1 @@
+"""Frozen, typed values. Text becomes one of them once, where it enters the program."""

@@ -1,0 +1,1 @@
+"""Downloads, sources, the cache, and the unpacked packages."""
