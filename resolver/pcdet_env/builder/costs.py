@@ -10,6 +10,7 @@ import tomllib
 
 from pcdet_env.base.errors import UserError
 from pcdet_env.base.files import home_folder
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.builder.plan import Plan, Step
 from pcdet_env.model.package import Package
 from pcdet_env.store.cache import Cache
@@ -76,6 +77,6 @@ def require_space(
             variables = " and ".join(variable for other, variable, _ in places if other.stat().st_dev == disk)
             raise UserError(
                 f"This needs about {by_disk[disk] / 1e9:.2f} GB on the disk of {folder}, which has "
-                f"{free / 1e9:.2f} GB free. Free some (`pixi run prune`), "
+                f"{free / 1e9:.2f} GB free. Free some (`{COMMAND} prune`), "
                 f"or set {variables} to a larger disk."
             )

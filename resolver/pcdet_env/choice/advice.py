@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.choice import facts
 from pcdet_env.choice.constraints import Constraints
 from pcdet_env.choice.rules import driver_needed, fits, runs_from_ptx
@@ -46,4 +47,4 @@ def advice(ranked: Sequence[Spec], target: Target, constraints: Constraints) -> 
             if match := next((spec for spec in wanted if fits(spec, alone)), None):
                 yield f"For {gpu} alone, {match.name} fits: give --gpu {gpu.arch}."
     if not (other or changes or target.machine.fault) and target.machine.platform == PLATFORM:
-        yield "The cpu environment needs no GPU: `pixi run build-all cpu`."
+        yield f"The cpu environment needs no GPU: `{COMMAND} build-all cpu`."

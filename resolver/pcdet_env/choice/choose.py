@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.choice import facts
 from pcdet_env.choice.advice import advice
 from pcdet_env.choice.constraints import Constraints
@@ -144,7 +145,7 @@ def choose_named(spec: Spec, machine: Machine, archs: tuple[Arch, ...] = ()) -> 
         raise UserError(problems)
     if problems := "; ".join(obstacles(spec, target)):
         raise UserError(
-            f"{spec.name} does not fit: {problems}. `pixi run resolve` shows what does; "
+            f"{spec.name} does not fit: {problems}. `{COMMAND} resolve` shows what does; "
             "to build for another machine, give --gpu, --from or --arch."
         )
     notes = _notes(spec, target)

@@ -9,8 +9,9 @@ import sys
 import typer
 
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.invocation import COMMAND
 
-_FULL_DISK_ADVICE = "\nFree some (`pixi run prune`), or move PCDET_ENV_HOME and PCDET_ENV_CACHE."
+_FULL_DISK_ADVICE = f"\nFree some (`{COMMAND} prune`), or move PCDET_ENV_HOME and PCDET_ENV_CACHE."
 
 
 def command_names() -> list[str]:

@@ -6,6 +6,7 @@ import typer
 from pcdet_attach import catalog, stock
 from pcdet_env.base import project
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.checkout import attachments
 from pcdet_env.workspace.home import Workspace
 
@@ -31,7 +32,7 @@ def _print_extensions(root: Path) -> None:
         print(f"  {extension.name.rpartition('.')[2]:21} {source}")
     if not all(extension.is_stock for extension in extensions):
         print(f"\nTo build, inside `pixi shell -e ENV`:\n  {stock.build_command(root)}")
-        print("If the sources predate torch 2, `pixi run migrate` ports them first.")
+        print(f"If the sources predate torch 2, `{COMMAND} migrate` ports them first.")
 
 
 def run(
@@ -43,10 +44,10 @@ def run(
     site = Workspace.open(project.root()).site
     if path is None:
         if off or on:
-            raise UserError("Name the checkout too, as in `pixi run attach PATH --off FIX`.")
+            raise UserError(f"Name the checkout too, as in `{COMMAND} attach PATH --off FIX`.")
         checkouts = attachments.attached(site)
         if not checkouts:
-            print("No checkout is attached. Run `pixi run attach PATH`.")
+            print(f"No checkout is attached. Run `{COMMAND} attach PATH`.")
         for folder, switched_off in checkouts.items():
             gone = "" if Path(folder, "pcdet").is_dir() else "  (gone)"
             print(folder + gone + (f"  (off: {', '.join(switched_off)})" if switched_off else ""))

@@ -8,6 +8,7 @@ import typer
 
 from pcdet_env.base import project
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.model.spec import Specs
 
 
@@ -35,7 +36,7 @@ def run(
     if not spec.cuda:
         raise UserError(f"{name} has no CUDA, and so no kernels to time. Name a GPU environment.")
     if not (prefix := workspace.current(name)):
-        raise UserError(f"{name} is not built. Run `pixi run build-all {name}` first.")
+        raise UserError(f"{name} is not built. Run `{COMMAND} build-all {name}` first.")
 
     folder = Path(tempfile.mkdtemp(prefix="bench-build-", dir=workspace.build_area))
     sources = [

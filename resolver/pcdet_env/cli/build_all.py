@@ -4,6 +4,7 @@ import typer
 
 from pcdet_env.base import project
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.cli import _machine_options as options
 from pcdet_env.cli._progress import ConsoleProgress
 from pcdet_env.lock.search import choose_or_search
@@ -52,7 +53,7 @@ def run(
     progress.say(f"Archs: {format_archs(choice.archs)}. Rollback: {rollback}.")
     if not job.chosen(choice):
         progress.say(
-            f"Fell back to {choice.env.name}: no torch 2 environment fits. `pixi run resolve` says why."
+            f"Fell back to {choice.env.name}: no torch 2 environment fits. `{COMMAND} resolve` says why."
             if choice.fallback
             else f"Fell back to {rollback}: {choice.env.name} failed, as shown above. "
             f"Enter it with `pixi shell -e {rollback}`."

@@ -5,6 +5,7 @@ import typer
 
 from pcdet_env.base import project
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.workspace import develop
 from pcdet_env.workspace.home import Workspace
 
@@ -17,13 +18,13 @@ def run(
     workspace = Workspace.open(project.root())
     built, active = workspace.built(), os.environ.get("PIXI_ENVIRONMENT_NAME")
     if not built:
-        raise UserError("No environment is built yet. Run `pixi run build-all` first.")
+        raise UserError(f"No environment is built yet. Run `{COMMAND} build-all` first.")
     name = name or (active if active in built else next(iter(built)) if len(built) == 1 else None)
     if name is None or name not in built:
-        raise UserError(f"Name a built environment ({', '.join(built)}): `pixi run develop ENV`.")
+        raise UserError(f"Name a built environment ({', '.join(built)}): `{COMMAND} develop ENV`.")
     if undo:
         develop.undo(workspace, name)
         print(f"{name} uses its installed pcdet-ops.")
     else:
         develop.develop(workspace, name, built[name])
-        print(f"{name} uses pcdet-ops from this clone, until a rebuild or `pixi run develop {name} --undo`.")
+        print(f"{name} uses pcdet-ops from this clone, until a rebuild or `{COMMAND} develop {name} --undo`.")

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.invocation import COMMAND
 
 
 def run(
@@ -21,7 +22,7 @@ def run(
     if log != Path("-"):
         explanation = explain_file(log)
     elif sys.stdin.isatty():
-        raise UserError("Name a log file, or pipe one in: `COMMAND 2>&1 | pixi run explain`.")
+        raise UserError(f"Name a log file, or pipe one in: `COMMAND 2>&1 | {COMMAND} explain`.")
     else:
         explanation = explain_stream(sys.stdin.buffer)
     if as_json:

@@ -4,6 +4,7 @@ import typer
 
 from pcdet_env.base import project
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.model.spec import Specs
 
 
@@ -28,7 +29,7 @@ def run(
     if check and (update or add):
         raise UserError("--check changes nothing, so it cannot go with --update or --add.")
     if add and not names:
-        raise UserError("Name the environment to add to, as in `pixi run lock torch21-cu118 --add pandas`.")
+        raise UserError(f"Name the environment to add to, as in `{COMMAND} lock torch21-cu118 --add pandas`.")
     root = project.root()
     if names == [TOOLS] and not (check or add):
         print(f"{TOOLS}: {pin_tools(root)} packages pinned in pixi.toml")
@@ -46,4 +47,4 @@ def run(
         size = sum(package.size for package in lock.packages)
         print(f"{spec.name}: {len(lock.packages)} packages, {size / 1e9:.1f} GB", *changes, sep="\n  ")
     if add:
-        print(f"Install it with `pixi run build-all {' '.join(spec.name for spec in named)}`.")
+        print(f"Install it with `{COMMAND} build-all {' '.join(spec.name for spec in named)}`.")

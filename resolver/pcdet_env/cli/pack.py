@@ -5,6 +5,7 @@ import typer
 
 from pcdet_env.base import project
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.cli._progress import ConsoleProgress
 from pcdet_env.model.package import UPSTREAM
 from pcdet_env.workspace.home import Workspace
@@ -22,7 +23,7 @@ def run(
 
     workspace, progress = Workspace.open(project.root()), ConsoleProgress()
     if not (prefix := workspace.built().get(name)):
-        raise UserError(f"{name} is not built. Run `pixi run build-all {name}`.")
+        raise UserError(f"{name} is not built. Run `{COMMAND} build-all {name}`.")
     path = output or Path()
     path = path / f"{name}.pcdet-env.tar" if path.is_dir() else path
     with exclusive(workspace, progress), building(workspace, progress) as builder:
@@ -30,7 +31,7 @@ def run(
         builder.supplies.download([package for package in record.packages if package.channel == UPSTREAM])
         with progress.step(f"Packing {name}") as advance:
             write_pack(path, record, builder.cache, advance)
-    print(f"Wrote {path.absolute()} ({path.stat().st_size / 1e9:.1f} GB). `pixi run unpack` installs it.")
+    print(f"Wrote {path.absolute()} ({path.stat().st_size / 1e9:.1f} GB). `{COMMAND} unpack` installs it.")
     if record.spec.cuda:
         print("It holds NVIDIA's files: use it on your own machines, and do not publish it.")
     if installs := pip_installs(prefix):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.choice.facts import toolkits
 from pcdet_env.doctor.extensions import Extension, torch_libraries, torch_version_in
 from pcdet_env.doctor.finding import Finding, Status, from_failure, of_kind, ok, skipped
@@ -94,7 +95,7 @@ def _against_card(observed: Observations, path: Path, code: DeviceCode, gpu: Gpu
         return of_kind("archs", "driver-too-old", detail)
     detail = f"{held}: for {gpu} the driver compiles the PTX, so the first run is slow"
     return Finding(
-        "archs", Status.WARNING, detail, fix=f"Rebuild it for {gpu.arch}, as `pixi run build-all` does."
+        "archs", Status.WARNING, detail, fix=f"Rebuild it for {gpu.arch}, as `{COMMAND} build-all` does."
     )
 
 

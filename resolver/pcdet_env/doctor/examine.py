@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.doctor import compiled, interpreter, packages, report, surroundings, toolchain
 from pcdet_env.doctor.finding import Status, ok
 from pcdet_env.doctor.interpreter import Interpreter
@@ -37,7 +38,7 @@ def choose_interpreter(
         ]
     if active:
         return active, []
-    raise UserError("There is no Python on PATH. Name one with --python, or run `pixi run build-all`.")
+    raise UserError(f"There is no Python on PATH. Name one with --python, or run `{COMMAND} build-all`.")
 
 
 def _setup(observed: Observations, binaries: Mapping[Path, DeviceCode]) -> dict[str, Mapping[str, object]]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.workspace.check import activated
 from pcdet_env.workspace.home import LINK, Workspace
 from pcdet_env.workspace.record import read_record
@@ -62,7 +63,7 @@ def of_the_caller(variables: Mapping[str, str]) -> Interpreter | None:
     python = _python_on(shell.get("PATH", ""))
     if python and python.parent.match("envs/unbuilt"):
         name = shell.get("PIXI_ENVIRONMENT_NAME", "")
-        raise UserError(f"The environment {name} is not built yet. Run: pixi run build-all {name}")
+        raise UserError(f"The environment {name} is not built yet. Run: {COMMAND} build-all {name}")
     return Interpreter(python, shell, Path.cwd()) if python else None
 
 

@@ -6,14 +6,15 @@ from dataclasses import replace
 
 from packaging.requirements import Requirement
 
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.doctor.finding import Finding, Status, from_failure, of_kind, ok, skipped
 from pcdet_env.doctor.installation import Installed
 from pcdet_env.doctor.observations import Observations
 from pcdet_env.failures.kinds import kind
 
-_REINSTALL = "Reinstall it, or use an environment from `pixi run build-all`."
+_REINSTALL = f"Reinstall it, or use an environment from `{COMMAND} build-all`."
 _INSTALL = (
-    "Install it, or use an environment from `pixi run build-all` (`pixi run -e ENV doctor` checks one)."
+    f"Install it, or use an environment from `{COMMAND} build-all` (`pixi run -e ENV doctor` checks one)."
 )
 _SEE_IMPORT = "Do or install what the message names. `python -c 'import pcdet.models'` shows the traceback."
 _NEEDS_TORCH = "needs a working torch"
@@ -118,7 +119,9 @@ def spconv(observed: Observations) -> Iterator[Finding]:
 def ops(observed: Observations) -> Iterator[Finding]:
     checkout, imported = observed.step("checkout").facts, observed.step("ops")
     if not checkout.get("found"):
-        fix = "Run doctor in your OpenPCDet checkout. For an environment built here, `pixi run attach PATH`."
+        fix = (
+            f"Run doctor in your OpenPCDet checkout. For an environment built here, `{COMMAND} attach PATH`."
+        )
         yield Finding("ops", Status.WARNING, "this Python finds no `pcdet`", fix=fix)
     elif not observed.torch:
         yield skipped("ops", _NEEDS_TORCH)

@@ -9,6 +9,7 @@ from typing import Any
 
 from pcdet_env.base.documents import require_format
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.base.redact import redact
 
 FORMAT = 1
@@ -60,7 +61,7 @@ def read(path: Path) -> Report:
             f"Cannot read {path}: {error.strerror}. `doctor --save FILE` writes a report."
         ) from None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        raise UserError(f"{path} is not a report. `pixi run doctor --save FILE` writes one.") from None
+        raise UserError(f"{path} is not a report. `{COMMAND} doctor --save FILE` writes one.") from None
     return saved
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import tomllib
 
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.doctor.finding import Finding, Status, of_kind, ok
 from pcdet_env.doctor.installation import KEY_PACKAGES
 from pcdet_env.doctor.observations import Observations
@@ -134,7 +135,7 @@ def pixi_additions(observed: Observations, root: Path, name: str) -> Iterator[Fi
     ):
         fix = (
             f"Remove them there. Then `pip install` them in `pixi shell -e {name}`, or run "
-            f"`pixi run lock {name} --add PACKAGE`, then build-all."
+            f"`{COMMAND} lock {name} --add PACKAGE`, then build-all."
         )
         yield Finding(
             "pixi add", Status.FAULT, f"no effect on {name}: {', '.join(idle)} in pixi.toml", fix=fix

@@ -14,6 +14,7 @@ from typing import IO
 from pcdet_env.base.documents import MAX_BYTES
 from pcdet_env.base.errors import UserError
 from pcdet_env.base.files import replacing, sha256_of
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.base.progress import Advance
 from pcdet_env.model.package import LOCAL, Package
 from pcdet_env.model.spec import is_environment_name
@@ -38,7 +39,7 @@ def with_cached_builds(record: Record, cache: Cache) -> Record:
             return found
         name = record.spec.name
         raise UserError(
-            f"The cache no longer holds {package.file}. Run `pixi run build-all --reinstall {name}`."
+            f"The cache no longer holds {package.file}. Run `{COMMAND} build-all --reinstall {name}`."
         )
 
     return replace(record, packages=tuple(map(cached, record.packages)))
@@ -111,7 +112,7 @@ class PackReader:
 @contextmanager
 def open_pack(path: Path) -> Iterator[PackReader]:
     if not path.is_file():
-        raise UserError(f"{path} is not a file. Give the archive that `pixi run pack` wrote.")
+        raise UserError(f"{path} is not a file. Give the archive that `{COMMAND} pack` wrote.")
     try:
         with tarfile.open(path, "r:") as tar:
             yield PackReader(path, tar)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.failures import patterns
 from pcdet_env.failures.kinds import kind
 from pcdet_env.failures.logtext import BLOCK_SIZE, Block, Quote, blocks, squeeze
@@ -134,7 +135,7 @@ def explain_stream(log: BinaryIO, block_size: int = BLOCK_SIZE) -> Explanation:
     search = _Search()
     for block in blocks(log, block_size):
         if block.number == 0 and block.text.startswith(_ARCHIVE_MAGIC):
-            raise UserError("This log is compressed. Unpack it first, as in `zcat LOG | pixi run explain`.")
+            raise UserError(f"This log is compressed. Unpack it first, as in `zcat LOG | {COMMAND} explain`.")
         search.feed(block)
     return search.explanation()
 

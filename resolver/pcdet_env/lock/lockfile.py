@@ -7,6 +7,7 @@ from typing import Any
 
 from pcdet_env.base.documents import parse_stored, read_text
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.model.package import Package
 
 FORMAT = 1
@@ -31,6 +32,6 @@ def dumps(lock: Lock) -> str:
 
 def read_lock(path: Path) -> Lock:
     if not path.exists():
-        raise UserError(f"{path} does not exist. Make it with `pixi run lock {path.stem}`.")
-    remedy = f"Restore it from git, or run `pixi run lock --update {path.stem}`."
+        raise UserError(f"{path} does not exist. Make it with `{COMMAND} lock {path.stem}`.")
+    remedy = f"Restore it from git, or run `{COMMAND} lock --update {path.stem}`."
     return parse_stored(read_text(path), Lock, FORMAT, path, remedy)

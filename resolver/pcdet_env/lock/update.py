@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pcdet_env.base.errors import UserError
 from pcdet_env.base.files import write_text
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.lock.lockfile import Lock, dumps, read_lock
 from pcdet_env.lock.recipes import Recipe, render_recipes
 from pcdet_env.lock.requests import requests_for
@@ -63,7 +64,7 @@ def require_current(root: Path, spec: Spec, recipes: Sequence[Recipe] | None = N
     if problems := mismatches(root, spec, recipes, lock):
         raise UserError(
             f"envs/{spec.name}.lock no longer matches its spec and recipes: {'; '.join(problems)}. "
-            f"Run `pixi run lock {spec.name}`."
+            f"Run `{COMMAND} lock {spec.name}`."
         )
     return lock
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.model.arch import parse_arch
 from pcdet_env.model.machine import Gpu, Machine, parse_driver, parse_glibc
 
@@ -41,4 +42,4 @@ def from_report(document: Any) -> Machine:
             fault=str(saved["fault"]) if saved["fault"] else None,
         )
     except (AttributeError, KeyError, TypeError):
-        raise UserError("It is JSON, but not a report. `pixi run resolve --json` prints one.") from None
+        raise UserError(f"It is JSON, but not a report. `{COMMAND} resolve --json` prints one.") from None

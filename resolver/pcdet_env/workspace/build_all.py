@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.base.progress import Progress
 from pcdet_env.choice.choose import Choice, choose_named
 from pcdet_env.model.arch import Arch, covers
@@ -61,7 +62,7 @@ class BuildAll:
         held = read_record(prefix).archs
         if not all(covers(held, arch) for arch in rollback.archs):
             return False
-        self.progress.say(f"{name}, the rollback, is left as it is. `pixi run build-all {name}` updates it.")
+        self.progress.say(f"{name}, the rollback, is left as it is. `{COMMAND} build-all {name}` updates it.")
         return True
 
     def _make(self, builder: "Builder", plan: "Plan", inputs: str) -> None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.workspace.home import Workspace
 
 
@@ -14,7 +15,7 @@ def default_name(workspace: Workspace, active: str | None) -> str:
     if len(candidates) > 1:
         raise UserError(f"Several environments have a previous build. Name one: {', '.join(candidates)}.")
     if not candidates:
-        raise UserError("No environment has a previous build. `pixi run status` lists those you can enter.")
+        raise UserError(f"No environment has a previous build. `{COMMAND} status` lists those you can enter.")
     return candidates[0]
 
 
@@ -22,7 +23,7 @@ def roll_back(workspace: Workspace, name: str) -> tuple[Path, Path | None]:
     """Returns the prefix that is now current and the one that was. Rolling back twice changes nothing."""
     with workspace.steady_links():
         if not (previous := workspace.previous(name)):
-            raise UserError(f"{name} has no previous build. `pixi run status` lists what there is.")
+            raise UserError(f"{name} has no previous build. `{COMMAND} status` lists what there is.")
         outgoing = workspace.current(name)
         workspace.switch(name, previous)
     return previous, outgoing
