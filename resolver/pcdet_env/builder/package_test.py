@@ -37,7 +37,7 @@ def run_package_tests(
             f"{package.name} needs {', '.join(lacking)}. Add that to its recipe's run requirements."
         )
     names = closure([package.name, *requirements], {name: each.depends for name, each in by_name.items()})
-    link_packages(cache, map(by_name.__getitem__, names), prefix)
+    link_packages(cache, [by_name[name] for name in names], prefix)
     listing = unpacked_folder() / package.stem / "info" / "tests" / "tests.yaml"
     for test in read_yaml(listing) if listing.exists() else []:
         script = test.get("script", {})

@@ -37,6 +37,7 @@ class RecipeRun:
         channels = write_inputs(folder, cache, step, sources, offered)
         self._options = [f"--channel={channel.as_uri()}" for channel in channels]
         self._options += ["--log-style=plain", "--color=never", "--wrap-log-lines=false"]
+        cache.claim(cache.root / "ccache")
         for name in ("bin", "home", "tmp"):
             (folder / name).mkdir()
         (folder / "bin" / "patchelf").symlink_to(tool("patchelf"))

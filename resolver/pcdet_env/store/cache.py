@@ -14,6 +14,7 @@ from filelock import FileLock
 
 from pcdet_env.base.files import cache_folder, replacing, sha256_of, write_text
 from pcdet_env.model.package import LOCAL, Package
+from pcdet_env.store.ledger import Ledger
 
 
 def write_index(channel: Path, packages: Iterable[Package], files_in: Path | None = None) -> None:
@@ -60,6 +61,14 @@ class Cache:
                 pass
         return path
 
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.root)
+
+    def claim(self, path: Path) -> Path:
+        """Records that we are about to create `path`. `prune` deletes nothing else."""
+        return self.ledger.claim(path)
+
     def share(self, file: Path) -> None:
         file.chmod(self.mode & 0o644)
 
@@ -70,7 +79,7 @@ class Cache:
         return self.channel(package.channel) / package.subdir / package.file
 
     def make_room(self, package: Package) -> Path:
-        return self.folder(self.channel(package.channel).name, package.subdir) / package.file
+        return self.claim(self.folder(self.channel(package.channel).name, package.subdir) / package.file)
 
     def holds(self, package: Package) -> bool:
         path = self.path(package)
@@ -102,9 +111,12 @@ class Cache:
             self.share(partial)
         self.reindex()
 
+    def all_built(self) -> list[Package]:
+        return list(filter(None, map(self._record, sorted(self.root.glob("built/*.json")))))
+
     def reindex(self) -> None:
         with self.lock("index"):
-            records = filter(None, map(self._record, sorted(self.folder("built").glob("*.json"))))
+            records = self.all_built()
             folders = [self.folder("channel", subdir) for subdir in ("linux-64", "noarch")]
             write_index(self.channel(LOCAL), (package for package in records if self.path(package).exists()))
             for folder in folders:
