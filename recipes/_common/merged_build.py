@@ -27,6 +27,13 @@ CUDA_HEADERS = "targets/x86_64-linux/include"
 PYTHON_FLAGS = ("-isystem", "deps/pybind11", "-isystem", "deps/python")
 _SHARED_FLAGS = ("-std=c++17", "-w", "-Iinclude", "-Ideps/cumm")
 _HOST_FLAGS = ("-fPIC", "-fvisibility=hidden", "-fno-gnu-unique")
+# With its own libstdc++, a module meets manylinux_2_28 whichever gcc built it.
+_LINK_FLAGS = (
+    "-static-libstdc++",
+    f"-Wl,--version-script={Path(__file__).with_name('exports.map')}",
+    "-Wl,--gc-sections",
+    f"-L{PREFIX}/lib",
+)
 
 
 @dataclass(frozen=True)
@@ -71,9 +78,7 @@ def write_ninja(units: Sequence[Unit], package: Path, link_flags: Iterable[str])
         "  command = ccache $compiler -MD -MF $out.d -c $in -o $out",
         "  depfile = $out.d",
         "rule link",
-        # RPATH, unlike RUNPATH, wins over LD_LIBRARY_PATH.
-        f"  command = {CXX} -shared -s $in -o $out -Wl,--disable-new-dtags "
-        + shlex.join([f"-L{PREFIX}/lib", f"-Wl,-rpath,{PREFIX}/lib", *link_flags]),
+        f"  command = {CXX} -shared -s $in -o $out " + shlex.join([*_LINK_FLAGS, *link_flags]),
     ]
     Path("units").mkdir(exist_ok=True)
     for unit in units:
@@ -88,6 +93,8 @@ def _compiler(unit: Unit) -> str:
     flags = [*unit.flags, *_SHARED_FLAGS]
     if CUDA:
         flags += ["-DTV_ENABLE_HARDWARE_ACC", "-Ideps/cuda", "-Ideps/nvcc"]
+    if Path("deps/cuda/cccl").is_dir():  # where CUDA 13 keeps thrust, cub and libcu++
+        flags += ["-Ideps/cuda/cccl"]
     if unit.name.endswith(".cu"):
         host_flags = ",".join(_HOST_FLAGS)
         return shlex.join(

@@ -16,8 +16,7 @@ def main() -> None:
 
     sources, bindings = generate([ArrayPtr(), TensorViewBind(), AppleMetalImpl()], PACKAGE)
     flags = ["-O1", "-DTV_STATIC_VARIABLE_IMPLEMENTATION", *PYTHON_FLAGS]
-    # NVRTC opens its built-ins by name, which finds them only if they are already loaded.
-    cuda_libraries = ["-lcudart", "-lnvrtc", "-Wl,--no-as-needed", "-lnvrtc-builtins", "-ldl"]
+    cuda_libraries = ["-lcudart", "-lnvrtc", "-ldl"]
     write_ninja([Unit("bindings.cc", sources + bindings, flags)], PACKAGE, cuda_libraries if CUDA else [])
 
 

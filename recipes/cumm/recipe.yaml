@@ -18,6 +18,7 @@ build:
     content:
       - source "$RECIPE_DIR/../_common/wheel.sh"
       - unpack_wheel
+      - cp "$RECIPE_DIR/cuda_files.py" tree/cumm
       - generate_and_compile
       - install_wheel
 
@@ -38,10 +39,12 @@ requirements:
     - pybind11
     - python
     - wheel
-    - if: cuda == "11.8"
-      then: cuda-nvcc  # holds the headers
-    - if: cuda != "none" and cuda != "11.8"
-      then: [cuda-cccl, cuda-cudart-dev, cuda-nvrtc-dev, libcurand-dev]
+    - if: cuda != "none"
+      then:
+        - ${{ cccl }}
+        - ${{ cudart_dev }}
+        - ${{ curand_dev }}
+        - ${{ nvrtc_dev }}
   run:
     - fire
     - numpy
@@ -49,11 +52,14 @@ requirements:
     - pybind11 >=2.6.0
     - python
     - sympy
-    # NVRTC compiles against the toolkit's headers at run time.
-    - if: cuda == "11.8"
-      then: cuda-nvcc 11.8.*
-    - if: cuda != "none" and cuda != "11.8"
-      then: [cuda-cccl, cuda-cudart-dev, cuda-nvcc-dev_linux-64, cuda-nvrtc-dev, libcurand-dev]
+    # NVRTC needs the runtime's headers; the others serve code that includes cumm's headers.
+    - if: cuda != "none"
+      then:
+        - ${{ cccl }}
+        - ${{ crt_dev }}
+        - ${{ cudart_dev }}
+        - ${{ curand_dev }}
+        - ${{ nvrtc_dev }}
   ignore_run_exports:
     by_name: [libcurand, numpy]  # neither is linked
 

@@ -32,16 +32,12 @@ requirements:
     - python
     - pip
     - hatchling
-    - if: cuda != "none" and match(cuda, ">=12")
-      then: cuda-cudart-dev
-    - if: cuda != "none" and match(cuda, "<12")
-      then: cudatoolkit
+    - if: cuda != "none"
+      then: ${{ cudart_dev }}
   run:
     - python
-    - if: cuda != "none" and match(cuda, ">=12")
-      then: cuda-cudart
-    - if: cuda != "none" and match(cuda, "<12")
-      then: cudatoolkit
+    - if: cuda != "none"
+      then: ${{ cudart }}
 
 tests:
   - script:

@@ -19,6 +19,7 @@ from spconv_classes import bound_classes
 
 PACKAGE = Path("tree/spconv").resolve()
 HOST_LAUNCH = Path("host_launch")
+TORCH_OPENMP = Path("torch_openmp.cc")
 OPENMP = () if CUDA else ("-fopenmp",)  # as upstream: only a CPU build runs its operators in parallel
 
 # The first row with a part of a source's path takes it. Code that loops over points on the CPU gets -O3;
@@ -115,9 +116,12 @@ def main() -> None:
         *(Unit(f"bindings_{i}.cc", bindings[i::2], ["-O1", *OPENMP, *PYTHON_FLAGS]) for i in range(2)),
         *gemm_units,
     ]
+    if OPENMP:
+        shutil.copy(Path(__file__).parent / TORCH_OPENMP, TORCH_OPENMP)
+        units.append(Unit("openmp.cc", [TORCH_OPENMP], ["-O2"]))
     # The longest first, so that no core is left alone with one at the end.
     units.sort(key=lambda unit: (not unit.name.endswith(".cu"), unit.name in QUICK_UNITS))
-    write_ninja(units, PACKAGE, ["-lcudart"] if CUDA else OPENMP)
+    write_ninja(units, PACKAGE, ["-lcudart"] if CUDA else ["-ldl"])
     if CUDA:
         write_kernel_facts()
 

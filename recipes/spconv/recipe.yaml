@@ -42,8 +42,8 @@ requirements:
     - pybind11
     - python
     - wheel
-    - if: cuda != "none" and cuda != "11.8"
-      then: [cuda-cudart-dev, cuda-nvrtc-dev]
+    - if: cuda != "none"
+      then: ${{ cudart_dev }}
   run:
     - ccimport >=0.4.4
     # The two modules share C++ types, so they must come from one compiler and one pybind11.

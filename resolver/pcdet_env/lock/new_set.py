@@ -17,7 +17,7 @@ from pcdet_env.choice.choose import DEFAULT, rank
 from pcdet_env.choice.constraints import Constraints
 from pcdet_env.choice.rules import fits, obstacles
 from pcdet_env.choice.target import Target
-from pcdet_env.lock import upstream
+from pcdet_env.lock import releases, upstream
 from pcdet_env.lock.offers import offered, torch_archs
 from pcdet_env.lock.solve import Unsolvable
 from pcdet_env.lock.torchvision import without_cpu_torch
@@ -28,7 +28,6 @@ from pcdet_env.model.version import Version
 
 _GLIBCS = (Version("2.28"), OLDEST_GLIBC)  # those that conda-forge builds against
 _MOST_TRIES = 12  # each costs a download and a few solves
-_CUDA_HEADERS = ("libcublas-dev", "libcusolver-dev", "libcusparse-dev")  # torch's own include these
 
 
 def _versions(build: Package) -> tuple[Version, Version, Version] | None:
@@ -53,20 +52,15 @@ def _torchvisions(torch: Package, python: Version, builds: Sequence[Package]) ->
 
 
 def _completed(spec: Spec, torch: Package, specs: Specs) -> Spec:
-    has_channel_nvcc = facts.toolkit(spec.cuda).version.major >= 12
-    recipes = [each for each in specs.named(DEFAULT).recipes if each != "cuda-nvcc" or not has_channel_nvcc]
-    # kornia 0.8's package accepts a kornia-rs that its Python metadata, and so pip check, refuses.
-    packages = [f"pytorch =={spec.torch} {torch.build.partition('_')[0]}*", "kornia <0.8"]
-    packages += _CUDA_HEADERS if has_channel_nvcc else ()
-    if spec.torch < Version.parse("2.2"):
-        packages.append("setuptools <70")  # torch.utils.cpp_extension imports pkg_resources
+    recipes = releases.recipes_for(spec, like=specs.named(DEFAULT))
+    packages = (f"pytorch =={spec.torch} {torch.build.partition('_')[0]}*", *releases.packages_for(spec))
     python = f"-py{spec.python.tag}"
     longest = re.sub(r"^torch\d+", f"torch{str(spec.torch).replace('.', '-')}", spec.name) + python
     name = next((each for each in (spec.name, spec.name + python, longest) if each not in specs.names), None)
     if name is None:
         raise UserError(f"envs/{longest}.yaml is in the way. Rename or delete it, then rerun.")
     archs = torch_archs(torch)
-    return replace(spec, name=name, torch_archs=archs, recipes=tuple(recipes), packages=tuple(packages))
+    return replace(spec, name=name, torch_archs=archs, recipes=recipes, packages=packages)
 
 
 def _write_spec(root: Path, spec: Spec) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from pcdet_env.base.errors import UserError
+from pcdet_env.lock.releases import packages_by_role
 from pcdet_env.model.arch import Arch, format_archs
 from pcdet_env.model.spec import Spec
 
@@ -62,6 +63,7 @@ def variant_for(spec: Spec, archs: Sequence[Arch]) -> dict[str, str]:
         "gcc": str(spec.gcc),
         "cuda": str(spec.cuda or "none"),
         "cuda_archs": format_archs(archs) or "none",
+        **packages_by_role(spec),
     }
 
 
