@@ -5,7 +5,7 @@ gcc: "11"
 python: "3.10"
 glibc: "2.17"
 torch_archs: ["3.5", "5.0", "6.0", "6.1", "7.0", "7.5", "8.0", "8.6", "8.9+PTX"]
-recipes: [cuda-nvcc, ccimport, pccm, cumm, spconv, pcdet-ops, pcdet-attach, sharedarray, torch-scatter]
+recipes: [cuda-nvcc, triton-2.1, ccimport, pccm, cumm, spconv, pcdet-ops, pcdet-attach, sharedarray, torch-scatter]
 packages:
   - pytorch ==2.1.2 cuda118*
   - torchvision * cuda118*

@@ -15,8 +15,8 @@ from pcdet_env.model.machine import Gpu, Machine
 from pcdet_env.model.spec import read_spec
 from pcdet_env.model.version import Version
 
-NAMES = ["torch21-cu118", "torch113", "torch23-cu118", "torch25-cu126", "torch210-cu129"]
-T21, T113, T23, T25, T210 = NAMES
+NAMES = ["torch21-cu118", "torch113", "torch23-cu118", "torch25-cu126", "torch210-cu129", "torch211-cu130"]
+T21, T113, T23, T25, T210, T211 = NAMES
 SPECS = {name: read_spec(project.envs_folder() / f"{name}.yaml") for name in (*NAMES, "cpu")}
 
 # GPUs, driver, environment, archs, rollback
@@ -45,16 +45,18 @@ SERVED = [
     ("H200", "580.65.06", T25, "9.0", T210),
     ("H800", None, T25, "9.0", T210),
     ("B200", "570.86.15", T210, "10.0", None),
-    ("B300", "580.82.07", T210, "10.3", None),
+    ("B300", "580.82.07", T210, "10.3", T211),
     ("RTX 5090", "570.133.07", T210, "12.0", None),
+    ("RTX 5090", "580.65.06", T210, "12.0", T211),
+    ("GTX 1060, RTX 5080", "580.65.06", T210, "6.1;12.0", None),  # CUDA 13 has dropped Pascal
     ("RTX 5070 Ti", "576.02", T210, "12.0", None),  # WSL2
-    ("RTX PRO 6000", "610.43.02", T210, "12.0", None),
+    ("RTX PRO 6000", "610.43.02", T210, "12.0", T211),
     ("K80, V100", "470.82.01", T21, "3.7;7.0", T113),
     ("RTX 4090, GTX 1080, RTX 4090", "550.54.14", T21, "6.1;8.9", T113),
     ("A100, H100", "535.104.05", T25, "8.0;9.0", T210),
     ("A100, H100", "520.61.05", T23, "8.0;9.0", None),
     ("GTX 1060, RTX 5080", "575.57.08", T210, "6.1;12.0", None),
-    ("B200, RTX 5090, H100", "580.95.05", T210, "9.0;10.0;12.0", None),
+    ("B200, RTX 5090, H100", "580.95.05", T210, "9.0;10.0;12.0", T211),
 ]
 # GPUs, driver, what the reasons must say
 REFUSED = [
@@ -233,7 +235,7 @@ def test_torch_113_gets_an_arch_list_that_it_accepts():
 
 
 # The rules again, in plain numbers and sharing no code with the resolver.
-NVCC = {"11.8": range(35, 91), "12.6": range(50, 91), "12.9": range(50, 122)}
+NVCC = {"11.8": range(35, 91), "12.6": range(50, 91), "12.9": range(50, 122), "13.0": range(75, 122)}
 CARDS = [30, 35, 37, 50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120, 130]
 
 
@@ -244,9 +246,8 @@ def works(spec, cards, driver, glibc):
         from_ptx = spec.name == T23 and card == 90 and driver >= (520,)
         if card < 37 or card not in NVCC[str(spec.cuda)] or not (has_cubin or from_ptx):
             return False
-    return (
-        driver >= ((450, 80, 2) if spec.cuda.major == 11 else (525, 60, 13)) and glibc >= spec.glibc.parts[1]
-    )
+    floor = {11: (450, 80, 2), 12: (525, 60, 13), 13: (580,)}[spec.cuda.major]
+    return driver >= floor and glibc >= spec.glibc.parts[1]
 
 
 @settings(derandomize=True, max_examples=600, deadline=None)
@@ -264,12 +265,12 @@ def test_no_answer_breaks_a_rule(cards, driver, glibc, torch, newest):
     versions = Version.parse(".".join(map(str, driver))), Version.parse(f"2.{glibc}")
     choice = chosen(Machine(gpus, *versions, driver_sees_gpus=True), torch=torch, newest=newest)
     working = [name for name in NAMES if works(SPECS[name], cards, driver, glibc)]
-    asked = {None: NAMES, "1": [T113], "2": [T21, T23, T25, T210], ">=2.4": [T25, T210]}[torch]
-    order = [T210, T25, T23, T21, T113] if newest else [T21, T25, T210, T23, T113]
+    asked = {None: NAMES, "1": [T113], "2": [T21, T23, T25, T210, T211], ">=2.4": [T25, T210, T211]}[torch]
+    order = [T211, T210, T25, T23, T21, T113] if newest else [T21, T25, T210, T211, T23, T113]
 
     env, _, rollback = summary(choice)
     assert env == next((name for name in order if name in working and name in asked), None)
     if env:
         assert [arch.number for arch in choice.archs if not arch.ptx] == sorted(set(cards))
-        spares = [name for name in (T113, T21, T25, T210, T23) if name in working and name != env]
+        spares = [name for name in (T113, T21, T25, T210, T211, T23) if name in working and name != env]
         assert rollback == (spares[0] if spares and env != T113 else None)

@@ -13,7 +13,7 @@ from pcdet_env.model.spec import Specs
 from pcdet_env.model.version import Version
 
 PAGE = project.TEMPLATE / "docs" / "gpus.md"
-SHIPPED = [FALLBACK, DEFAULT, "torch23-cu118", "torch25-cu126", "torch210-cu129"]
+SHIPPED = [FALLBACK, DEFAULT, "torch23-cu118", "torch25-cu126", "torch210-cu129", "torch211-cu130"]
 SPECS = {name: spec for name, spec in Specs(project.envs_folder()).items() if name in SHIPPED}
 CARDS = [
     "K40", "K80", "GTX 750", "GTX 980, M60", "P100", "GTX 1080, P40", "V100", "RTX 2080, T4", "A100, A30",

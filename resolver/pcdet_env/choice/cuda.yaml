@@ -45,7 +45,7 @@ generations:
 
 # What the recipes can be built for.
 oldest_arch: 3.7
-recipes_accept: {torch: ">=2.1", cuda: ">=11.8,<13", python: ">=3.10,<3.14"}
+recipes_accept: {torch: ">=2.1", cuda: ">=11.8,<14", python: ">=3.10,<3.15"}
 
 # The one exception to "a cubin for every GPU". No torch for CUDA 11.8 on conda-forge or PyPI holds sm_90 cubins,
 # so this environment leaves torch's PTX to the driver. It ranks below every environment that has cubins.

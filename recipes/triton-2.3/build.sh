@@ -1,0 +1,1 @@
+../triton-2.1/build.sh

@@ -1,0 +1,1 @@
+../../triton-2.1/tests/compile_kernel.py
