@@ -35,6 +35,9 @@ export CC=$_pcdet_prefix/bin/x86_64-conda-linux-gnu-gcc CXX=$_pcdet_prefix/bin/x
 export CPATH=$_pcdet_prefix/targets/x86_64-linux/include LIBRARY_PATH=$_pcdet_prefix/lib
 export CUDA_HOME=$_pcdet_cuda_home CUDA_PATH=$_pcdet_cuda_home
 export CUDACXX=${_pcdet_cuda_home:+$_pcdet_cuda_home/bin/nvcc} CUDAHOSTCXX=${_pcdet_cuda_home:+$CXX}
+# conda-forge's triton 3.6 looks for a `ptxas-blackwell`, which only the PyPI wheel holds.
+export TRITON_PTXAS_PATH=${_pcdet_cuda_home:+$_pcdet_cuda_home/bin/ptxas}
+export TRITON_PTXAS_BLACKWELL_PATH=$TRITON_PTXAS_PATH
 export TORCH_CUDA_ARCH_LIST=$_pcdet_torch_archs CUMM_CUDA_ARCH_LIST=$_pcdet_archs CUDAARCHS=$_pcdet_cmake_archs
 export TORCH_EXTENSIONS_DIR=$_pcdet_prefix/var/torch_extensions
 # Asked here and not at build time, since a job may run on another node or under a smaller cgroup.

@@ -11,8 +11,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-import triton
-import triton.language as tl
+assemblers = set()
+
+
+def note_assembler(event, arguments):
+    if event == "subprocess.Popen" and "ptxas" in str(arguments[0]):
+        assemblers.add(Path(arguments[0]).resolve())
+
+
+sys.addaudithook(note_assembler)  # triton 2.1 picks its ptxas while it is imported
+
+import triton  # noqa: E402
+import triton.language as tl  # noqa: E402
 
 SIGNATURE = {"a": "*fp16", "b": "*fp16", "out": "*fp32"}
 
@@ -56,13 +66,6 @@ def compile_for(arch):
     return triton.compile(source, target=triton.backends.compiler.GPUTarget("cuda", arch, 32))
 
 
-def note_assembler(event, arguments):
-    if event == "subprocess.Popen" and "ptxas" in str(arguments[0]):
-        assemblers.add(Path(arguments[0]).resolve())
-
-
-assemblers = set()
-sys.addaudithook(note_assembler)
 with tempfile.TemporaryDirectory() as scratch:
     os.environ["TRITON_CACHE_DIR"] = scratch
     if triton.__version__.startswith("2."):
