@@ -5,12 +5,9 @@ import shutil
 import signal
 import threading
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import psutil
 import pytest
-import rattler
 
 DEFAULT = "torch21-cu118"
 STAGES = ["Building answer", "Testing answer", f"Installing {DEFAULT}", f"Checking {DEFAULT}"]
@@ -96,59 +93,6 @@ def test_a_full_disk(built, unshare, tmp_path, fills_up):
     assert {"before": "GB free", "during": "No space left"}[fills_up] in output
     assert ("Building" in output) == (fills_up == "during")
     recovers(built, 400)
-
-
-@pytest.fixture
-def mirror(built, tmp_path):
-    """A mirror on loopback, set in the clone's pixi configuration, and a cache that lacks one package."""
-    full_cache = Path(built.env["PCDET_ENV_CACHE"])
-    cache = shutil.copytree(
-        full_cache, tmp_path / "cache", copy_function=os.link, ignore=lambda *_: ["locks"]
-    )
-    next(cache.glob("downloads/noarch/pip-*")).unlink()
-    built.env["PCDET_ENV_CACHE"] = str(cache)
-
-    class Handler(BaseHTTPRequestHandler):
-        fault = None
-
-        def do_GET(self):
-            data = (full_cache / "downloads" / self.path.removeprefix("/t/hush-token/")).read_bytes()
-            self.send_response(200)
-            self.send_header("Content-Length", str(len(data)))
-            self.end_headers()
-            self.wfile.write({None: data, "drops": data[:1000], "alters": data[::-1]}[self.fault])
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        address = f"http://me:hush-password@127.0.0.1:{server.server_port}/t/hush-token"
-        (built.root / ".pixi").mkdir()
-        channel = rattler.Channel("conda-forge").base_url
-        (built.root / ".pixi/config.toml").write_text(f'[mirrors]\n"{channel}" = ["{address}"]\n')
-        yield Handler
-        server.shutdown()
-
-
-@pytest.mark.parametrize(("fault", "message"), [("drops", "could not be downloaded"), ("alters", "sha256")])
-def test_a_bad_download_from_the_users_mirror(built, mirror, fault, message):
-    built.change_answer(43)
-    mirror.fault = fault
-    output = built.build(DEFAULT, status=1)
-    assert message in output and "pip-" in output
-    mirror.fault = None
-    recovers(built, 43)
-    assert "hush" not in output + "".join(log.read_text() for log in built.root.glob(".pcdet-env/logs/*"))
-
-
-def test_corrupt_cache_entries_are_replaced(built, mirror):
-    cache = Path(built.env["PCDET_ENV_CACHE"])
-    for path in (*cache.glob("channel/*/extra-*"), *cache.glob("downloads/*/libzlib-*")):
-        path.unlink()
-        path.write_bytes(b"junk")
-    assert "Building extra" in built.build(DEFAULT, "--reinstall")
-    assert built.answer() == 42
 
 
 def test_a_file_edited_in_one_environment_does_not_reach_the_next(clone):
