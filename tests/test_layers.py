@@ -11,7 +11,7 @@ ROWS = [
     {"cli"},
     {"doctor", "export", "checkout", "migrate"},
     {"workspace"},
-    {"builder"},
+    {"builder", "check"},
     {"store"},
     {"lock"},
     {"choice"},

@@ -27,7 +27,7 @@ def test_a_missing_torch_is_a_fault_with_a_fix(doctor, overlay):
     ("code", "kind", "words"),
     [
         ("import ctypes; ctypes.string_at(0)", None, "Segmentation fault"),
-        ("import os; os._exit(3)", None, "status 3"),
+        ("import os; os._exit(3)", None, "exit code 3"),
         ("import os, signal; os.kill(os.getpid(), signal.SIGFPE)", None, "Floating point"),
         ("print('{'); raise SystemExit('bye')", None, "bye"),
         ("import ctypes; ctypes.CDLL('libcudart.so.7.5')", "cuda-runtime-lib-mismatch", "libcudart.so.7.5"),
@@ -154,3 +154,24 @@ def test_packages_that_pixi_add_put_out_of_reach(tmp_path, added, status):
     (finding,) = surroundings.pixi_additions(case, tmp_path, "cpu")
     assert finding.status is status
     assert ("open3d" in finding.detail) == (status is Status.FAULT)
+
+
+def test_a_stand_in_that_holds_no_files_is_no_second_variant(doctor, overlay):
+    env = overlay()
+    env.add("spconv/__init__.py")
+    for name in ("spconv", "spconv-cu118"):
+        env.register(name, "2.3.8")
+    record = "spconv_cu118-2.3.8.dist-info/RECORD"
+    env.add(record, f"{record},,\n")
+    assert doctor("--python", env.python).line("spconv")["status"] == "ok"
+    env.add(record, f"{record},,\nspconv/__init__.py,,\n")
+    assert doctor("--python", env.python).line("spconv")["id"] == "spconv-wrong-variant"
+
+
+def test_the_cure_for_an_overwritten_locked_package_is_build_all(doctor, overlay, prefix_of):
+    env = overlay()
+    shutil.copytree(prefix_of("cpu") / "etc/pcdet-env", env.folder / "etc/pcdet-env")
+    for name in ("spconv", "spconv-cu118"):
+        env.register(name, "2.3.8")
+    fix = doctor("--python", env.python).line("spconv")["fix"]
+    assert "build-all cpu" in fix and "ninstall" not in fix

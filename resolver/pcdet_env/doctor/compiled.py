@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pcdet_env.base.errors import UserError
 from pcdet_env.base.invocation import COMMAND
+from pcdet_env.check.probing import Outcome
 from pcdet_env.choice.facts import toolkits
 from pcdet_env.doctor.extensions import Extension, torch_libraries, torch_version_in
 from pcdet_env.doctor.finding import Finding, Status, from_failure, of_kind, ok, skipped
 from pcdet_env.doctor.observations import Observations
-from pcdet_env.doctor.probing import Outcome
 from pcdet_env.failures.explain import explain_text
 from pcdet_env.model.arch import covers
 from pcdet_env.model.binaries import DeviceCode, device_code

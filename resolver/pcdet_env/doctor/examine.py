@@ -1,9 +1,11 @@
 """Runs every check on one environment."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
+from pcdet_env.base import project
 from pcdet_env.base.errors import UserError
 from pcdet_env.base.invocation import COMMAND
 from pcdet_env.doctor import compiled, interpreter, packages, report, surroundings, toolchain
@@ -23,7 +25,7 @@ def _has_torch(candidate: Interpreter, seconds: float) -> bool:
         return False
 
 
-def choose_interpreter(
+def _choose_interpreter(
     python: Path | None, root: Path | None, variables: Mapping[str, str], seconds: float
 ) -> tuple[Interpreter, list[str]]:
     """The interpreter, and what to say of the choice."""
@@ -54,7 +56,7 @@ def _setup(observed: Observations, binaries: Mapping[Path, DeviceCode]) -> dict[
         "nvcc": toolchain.nvcc_release(observed),
     }
     return {
-        "tool": {name: version for name, version in versions.items() if version},
+        "tool": {name: str(version) for name, version in versions.items() if version},
         "torch": observed.torch,
         "package": {name: package.version for name, package in sorted(installation.packages.items())},
         "conda": installation.conda_packages(),
@@ -63,13 +65,14 @@ def _setup(observed: Observations, binaries: Mapping[Path, DeviceCode]) -> dict[
     }
 
 
-def examine(chosen: Interpreter, machine: Machine, root: Path | None, seconds: float) -> report.Report:
+def _report(chosen: Interpreter, machine: Machine, root: Path | None, seconds: float) -> report.Report:
     observed = gather(chosen, machine, seconds)
     binaries = compiled.cuda_binaries(observed)
     findings = [
         ok("Python", f"{observed.installation.version} ({chosen.python})"),
         *packages.torch(observed),
         *packages.gpu(observed),
+        *packages.training(observed),
         *compiled.driver(observed),
         *compiled.abi(observed),
         *packages.spconv(observed),
@@ -82,16 +85,31 @@ def examine(chosen: Interpreter, machine: Machine, root: Path | None, seconds: f
         *surroundings.shadows(observed),
         *surroundings.disks(observed),
     ]
+    findings = [packages.with_our_repair(observed, finding) for finding in findings]
     if root and ((prefix := observed.installation.prefixes[-1]) / RECORD).is_file():
         findings += surroundings.pixi_additions(observed, root, read_record(prefix).spec.name)
     result = {
         "format": report.FORMAT,
         "python": str(chosen.python),
         "ok": all(finding.status is not Status.FAULT for finding in findings),
-        "notes": [],
         "checks": [asdict(finding) | {"status": finding.status.value} for finding in findings],
         "machine": to_report(machine),
         "setup": _setup(observed, binaries),
     }
     cleaned: report.Report = report.without_secrets(result, chosen.variables)
     return cleaned
+
+
+def examine(
+    python: Path | None, machine: Machine, seconds: float, save: Path | None, diff: Path | None
+) -> report.Report:
+    """The report, which is also written to `save`, with what has changed since the one in `diff`."""
+    # Both files first, so that a typing error costs no examination.
+    before = diff and report.read(diff.expanduser())
+    save = save and report.writable(save.expanduser())
+    root = project.find_root()
+    chosen, notes = _choose_interpreter(python, root, os.environ, seconds)
+    result = _report(chosen, machine, root, seconds) | {"notes": notes}
+    if save:
+        report.write(save, result)
+    return result | {"changes": report.changes(before, result)} if before else result

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from pcdet_env.doctor.probing import NOT_REACHED, Outcome
+from pcdet_env.check.probing import NOT_REACHED, Outcome
 from pcdet_env.failures.explain import explain_text
 from pcdet_env.failures.kinds import kind
 
@@ -48,4 +48,6 @@ def from_failure(check: str, outcome: Outcome, fix: str) -> Finding:
     # A log can only guess at this one; the spconv check knows.
     if known := next((cause for cause in causes if cause.id != "spconv-numpy2-fpe"), None):
         return of_kind(check, known.id, known.evidence)
+    if str(outcome.error).startswith("no answer in"):
+        fix = f"On a slow disk, raise --timeout. Otherwise: {fix}"
     return Finding(check, Status.FAULT, str(outcome.error).strip()[:_DETAIL_LIMIT], fix=fix)

@@ -28,6 +28,12 @@ class Installed:
     version: str
     files: Distribution
 
+    @property
+    def is_stand_in(self) -> bool:
+        """It installs nothing, and only keeps pip from fetching the real package of that name."""
+        listed = self.files.files
+        return listed is not None and all(path.parts[0].endswith(".dist-info") for path in listed)
+
 
 @dataclass(frozen=True)
 class Installation:

@@ -1,22 +1,28 @@
 """Checks of torch, the GPU, spconv, the ops and KITTI evaluation."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from packaging.requirements import Requirement
 
 from pcdet_env.base.invocation import COMMAND
+from pcdet_env.check.probing import NOT_REACHED, Outcome
+from pcdet_env.check.training import TORCH_STEPS, is_known_fft_fault
 from pcdet_env.doctor.finding import Finding, Status, from_failure, of_kind, ok, skipped
 from pcdet_env.doctor.installation import Installed
 from pcdet_env.doctor.observations import Observations
 from pcdet_env.failures.kinds import kind
+from pcdet_env.model.machine import Gpu
+from pcdet_env.model.version import Version
+from pcdet_env.workspace.record import RECORD, read_record
 
 _REINSTALL = f"Reinstall it, or use an environment from `{COMMAND} build-all`."
 _INSTALL = (
     f"Install it, or use an environment from `{COMMAND} build-all` (`pixi run -e ENV doctor` checks one)."
 )
 _SEE_IMPORT = "Do or install what the message names. `python -c 'import pcdet.models'` shows the traceback."
+_OVERWRITTEN = ("spconv-wrong-variant", "spconv-cumm-mismatch", "spconv-numpy2-fpe", "numpy-abi-mismatch")
 _NEEDS_TORCH = "needs a working torch"
 
 
@@ -48,14 +54,10 @@ def gpu(observed: Observations) -> Iterator[Finding]:
     elif not machine.is_local:
         yield skipped("GPU", f"{machine} is only described, so nothing was run on it")
     elif observed.step("gpu").passed:
-        compute = observed.step("compute")
-        cards = ", ".join(map(str, observed.gpus))
-        fix = "See whether another job holds the card (nvidia-smi), and `dmesg` for driver errors."
-        yield (
-            ok("GPU", f"{cards}, driver {machine.driver}")
-            if compute.passed
-            else from_failure("GPU", compute, fix)
-        )
+        yield ok("GPU", f"{', '.join(map(str, observed.gpus))}, driver {machine.driver}")
+        for run in observed.card_runs:
+            if run.unavailable:
+                yield Finding("GPU", Status.WARNING, str(run), fix="Run doctor again when a card is free.")
     elif not machine.gpus:
         fix = "To train, run on a machine with an NVIDIA GPU, and start containers with --gpus all."
         yield Finding("GPU", Status.WARNING, " ".join(("none was found.", *machine.notes)), fix=fix)
@@ -68,9 +70,40 @@ def gpu(observed: Observations) -> Iterator[Finding]:
         yield from_failure("GPU", observed.step("gpu"), fix)
 
 
+def training(observed: Observations) -> Iterator[Finding]:
+    """torch's own part of a training step."""
+    if not observed.torch:
+        return
+    places: list[tuple[Gpu | None, Mapping[str, Outcome]]] = [
+        (run.gpu, run.outcomes) for run in observed.card_runs if not run.unavailable
+    ]
+    for card, outcomes in places or [(None, observed.outcomes)]:
+        place = card or "the CPU"
+        step = next((step for step in TORCH_STEPS if not outcomes.get(step, NOT_REACHED).passed), None)
+        if step is None:
+            yield ok("training", f"convolutions, matrix products and FFTs give known answers on {place}")
+        elif card and is_known_fft_fault(step, card.arch, observed.torch_cuda):
+            fix = "OpenPCDet does not use it. If your code does, take a torch for CUDA 11.8 or newer."
+            yield Finding("training", Status.WARNING, f"torch.fft fails on {place}", fix=fix)
+        else:
+            found = from_failure("training", outcomes.get(step, NOT_REACHED), _REINSTALL)
+            yield replace(found, detail=f"on {place}: {found.detail}")
+
+
+def with_our_repair(observed: Observations, finding: Finding) -> Finding:
+    """In an environment built here, pip cannot bring back what it overwrote, and build-all can."""
+    prefix = observed.installation.prefixes[0]
+    is_overwritten = finding.id in _OVERWRITTEN or finding.fix in (_REINSTALL, _INSTALL)
+    if not is_overwritten or not (prefix / RECORD).is_file():
+        return finding
+    name = read_record(prefix).spec.name
+    return replace(finding, fix=f"`{COMMAND} build-all {name}` puts the locked packages back.")
+
+
 def _variants(observed: Observations, family: str) -> list[Installed]:
     packages = observed.installation.packages
-    return [packages[name] for name in sorted(packages) if re.fullmatch(rf"{family}(-cu\d+)?", name)]
+    named = (packages[name] for name in sorted(packages) if re.fullmatch(rf"{family}(-cu\d+)?", name))
+    return [package for package in named if not package.is_stand_in]
 
 
 def _listed(packages: list[Installed]) -> str:
@@ -88,7 +121,7 @@ def spconv(observed: Observations) -> Iterator[Finding]:
     spconvs, cumms = _variants(observed, "spconv"), _variants(observed, "cumm")
     installed = _listed([*spconvs, *cumms]) or str(observed.installation.folders.get("spconv"))
     loading, convolution = observed.step("spconv"), observed.step("sparse_convolution")
-    numpy = observed.installation.packages.get("numpy")
+    numpy = (package := observed.installation.packages.get("numpy")) and Version.leading(package.version)
     if len(spconvs) > 1 or len(cumms) > 1:
         yield of_kind("spconv", "spconv-wrong-variant", f"several variants at once: {installed}")
     elif "spconv" not in observed.installation.folders:
@@ -96,8 +129,8 @@ def spconv(observed: Observations) -> Iterator[Finding]:
     elif spconvs and cumms and (problem := _pair_problem(spconvs[0], cumms[0])):
         works = loading.passed and convolution.passed
         yield of_kind("spconv", "spconv-cumm-mismatch", problem, Status.WARNING if works else Status.FAULT)
-    elif "Floating point exception" in (loading.error or "") and numpy and not numpy.version.startswith("1."):
-        detail = f"SIGFPE on the first array: {installed}, numpy {numpy.version}"
+    elif "Floating point exception" in (loading.error or "") and numpy and numpy.major >= 2:
+        detail = f"SIGFPE on the first array: {installed}, numpy {numpy}"
         yield of_kind("spconv", "spconv-numpy2-fpe", detail)
     elif not loading.passed:
         yield from_failure("spconv", loading, _REINSTALL)
@@ -129,7 +162,9 @@ def ops(observed: Observations) -> Iterator[Finding]:
         yield from_failure("ops", imported, _SEE_IMPORT)
     else:
         where = f" for {checkout['folder']}" if checkout["folder"] else ""
-        yield ok("ops", f"{len(imported.facts['files'])} compiled modules import{where}")
+        names, computed, device = (imported.facts[key] for key in ("imported", "computed", "device"))
+        answers = f"; {len(computed)} give known answers on {device}" if computed else ""
+        yield ok("ops", f"{len(names)} compiled modules import{where}{answers}")
         if models := observed.outcomes.get("models"):
             yield (
                 ok("OpenPCDet", "pcdet.models imports")

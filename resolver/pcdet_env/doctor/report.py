@@ -1,6 +1,7 @@
 """A report as JSON and as text, and the differences between two."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from itertools import groupby
@@ -9,6 +10,7 @@ from typing import Any
 
 from pcdet_env.base.documents import require_format
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.files import write_text
 from pcdet_env.base.invocation import COMMAND
 from pcdet_env.base.redact import redact
 
@@ -63,6 +65,16 @@ def read(path: Path) -> Report:
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise UserError(f"{path} is not a report. `{COMMAND} doctor --save FILE` writes one.") from None
     return saved
+
+
+def writable(path: Path) -> Path:
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise UserError(f"Cannot save to {path}. Name a file in a folder that you may write to.")
+    return path
+
+
+def write(path: Path, report: Report) -> None:
+    write_text(path, json.dumps(report, indent=1) + "\n")
 
 
 def _flat(report: Report) -> dict[str, str]:

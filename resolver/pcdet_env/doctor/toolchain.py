@@ -1,24 +1,19 @@
 """Checks that an extension could be built in this shell."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from pcdet_env.doctor.finding import Finding, Status, from_failure, of_kind, ok, skipped
 from pcdet_env.doctor.observations import Observations
+from pcdet_env.model.version import Version
 
-# (first torch, oldest gcc), newest first. Source: the #error in torch's c10/util/C++17.h.
-_MIN_GCC = (((2, 2), 9), ((2, 1), 7), ((0, 0), 5))
+# The oldest gcc from each torch on. Source: the #error in torch's c10/util/C++17.h.
+_MIN_GCC = {Version("0"): 5, Version("2.1"): 7, Version("2.2"): 9}
 _USE_OURS = "build inside `pixi shell -e ENV`, which has a matching toolchain."
 
 
-def _numbers(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version)))
-
-
-def nvcc_release(observed: Observations) -> str | None:
-    found = re.search(r"release (\d+\.\d+)", observed.step("nvcc").facts.get("says", ""))
-    return found[1] if found else None
+def nvcc_release(observed: Observations) -> Version | None:
+    return Version.leading(observed.step("nvcc").facts.get("release", ""))
 
 
 def gcc(observed: Observations) -> Iterator[Finding]:
@@ -33,13 +28,14 @@ def gcc(observed: Observations) -> Iterator[Finding]:
         step.facts["cxx_version"],
         observed.interpreter.variables,
     )
-    oldest = next(gcc for first, gcc in _MIN_GCC if _numbers(observed.torch["version"]) >= first)
+    torch = Version.leading(observed.torch["version"]) or min(_MIN_GCC)
+    oldest = max(gcc for first, gcc in _MIN_GCC.items() if torch >= first)
     if not version:
         status = Status.FAULT if variables.get("CXX") else Status.WARNING
         yield Finding(
             "gcc", status, f"{compiler} was not found", fix=f"To compile, install g++ or {_USE_OURS}"
         )
-    elif _numbers(version) < (oldest,):
+    elif (release := Version.leading(version)) and release.major < oldest:
         yield of_kind("gcc", "gcc-too-old", f"{compiler} is {version}, and this torch needs {oldest}")
     else:
         yield ok("gcc", f"{version} ({compiler})")
@@ -52,7 +48,7 @@ def gcc(observed: Observations) -> Iterator[Finding]:
 
 
 def nvcc(observed: Observations) -> Iterator[Finding]:
-    tools, cuda, release = observed.step("build_tools"), observed.torch.get("cuda"), nvcc_release(observed)
+    tools, cuda, release = observed.step("build_tools"), observed.torch_cuda, nvcc_release(observed)
     home = tools.facts.get("cuda_home")
     if not cuda or not tools.passed:
         yield skipped("nvcc", "needs a working torch with CUDA")
@@ -66,7 +62,7 @@ def nvcc(observed: Observations) -> Iterator[Finding]:
             )
     elif not release:
         yield from_failure("nvcc", observed.step("nvcc"), f"Reinstall the toolkit, or {_USE_OURS}")
-    elif _numbers(release)[0] != _numbers(cuda)[0]:
+    elif release.major != cuda.major:
         yield of_kind(
             "nvcc", "nvcc-torch-cuda-mismatch", f"{home}/bin/nvcc is {release}, and torch has {cuda}"
         )

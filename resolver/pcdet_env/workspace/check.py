@@ -2,18 +2,22 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from pcdet_env.base.documents import plain
 from pcdet_env.base.log import Log, StepFailed
-from pcdet_env.model.arch import Arch, covers, format_archs
+from pcdet_env.check.probing import Outcome, Prober
+from pcdet_env.model.arch import Arch, format_archs, match_arch
 from pcdet_env.model.binaries import device_code
 from pcdet_env.model.machine import Machine
+from pcdet_env.model.spec import Spec
+from pcdet_env.model.version import Version
 from pcdet_env.workspace.home import SETUP
 from pcdet_env.workspace.record import Record
 
 _WITH_KERNELS = ("spconv", "pcdet-ops")
+# Our environments also compile extensions, and serve the ops without a checkout.
+_MORE_IMPORTS = ("torch.utils.cpp_extension", "pcdet.ops.iou3d_nms.iou3d_nms_cuda")
 
 
 def activated(prefix: Path, *command: str | Path) -> list[str | Path]:
@@ -35,16 +39,49 @@ def _arch_problems(prefix: Path, record: Record) -> Iterator[str]:
                 yield f"{file} lacks code for {format_archs(missing)}"
 
 
+def _spec_problems(prefix: Path, spec: Spec, outcomes: Mapping[str, Outcome]) -> Iterator[str]:
+    """Where the spec, by which the resolver chose, does not describe what was installed."""
+    if "torch" not in outcomes:  # the workspace has a check of its own, which reports no facts
+        return
+    torch = outcomes["torch"].facts
+    torch_cuda = Version.leading(torch["cuda"] or "")
+    comparisons: list[tuple[str, object, object]] = [
+        ("torch", Version.leading(torch["version"]), spec.torch),
+        ("torch's CUDA", torch_cuda, spec.torch_cuda or spec.cuda),
+    ]
+    if spec.cuda and torch_cuda:
+        nvcc = outcomes["nvcc"].facts
+        comparisons += [
+            ("the toolkit that torch finds", nvcc["home"], str(prefix)),
+            ("nvcc", Version.leading(nvcc["release"]), spec.cuda),
+            ("the major version of torch's CUDA", torch_cuda.major, spec.cuda.major),
+        ]
+        held = set(map(match_arch, (outcomes["torch_archs"].facts["flags"] or "").split()))
+        if missing := [arch.cubin for arch in spec.torch_archs if arch.cubin not in held]:
+            yield f"torch lacks {format_archs(missing)}: correct torch_archs in envs/{spec.name}.yaml"
+    for what, found, wanted in comparisons:
+        if found != wanted:
+            yield f"{what} is {found}, but should be {wanted}"
+
+
 def check(root: Path, prefix: Path, record: Record, machine: Machine, log: Log) -> str:
     """Raises StepFailed, or returns what it ran on: `checked on the CPU`."""
-    what = f"The check of {record.spec.name}"
-    if problems := list(_arch_problems(prefix, record)):
-        log.write("\n".join(problems))
-        raise StepFailed(f"{what} failed: {'; '.join(problems)}.")
-    here = machine.gpus if machine.is_local else ()
-    capabilities = [gpu.arch for gpu in here if covers(record.archs, gpu.arch)]
-    expected = json.dumps(plain(record.spec) | {"capabilities": plain(capabilities)})
+    from pcdet_env.check.training import OPENPCDET_IMPORTS, SECONDS, check_python
+
+    spec, what = record.spec, f"The check of {record.spec.name}"
+
+    def refuse(problems: list[str]) -> None:
+        if problems:
+            log.write("\n".join(problems))
+            raise StepFailed(f"{what} failed: {'; '.join(problems)}.")
+
+    refuse(list(_arch_problems(prefix, record)))
     env = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
-    log.run(what, activated(prefix, "python", "-I", "-m", "pip", "check"), env, prefix)
-    result = log.run(what, activated(prefix, "python", "-I", root / "envs/check.py", expected), env, prefix)
-    return next((line for line in result.output.splitlines() if line.startswith("checked on ")), "checked")
+    python = activated(prefix, "python", "-I")
+    log.run(what, [*python, "-m", "pip", "check"], env, prefix)
+    prober = Prober(python, env, prefix, SECONDS, root / "envs" / "check.py", spec.name)
+    toolchain_steps = ("torch_archs", "nvcc") if spec.cuda else ()
+    modules = (*OPENPCDET_IMPORTS, *_MORE_IMPORTS)
+    passed = check_python(prober, machine, record.archs, log, modules, toolchain_steps)
+    refuse(list(_spec_problems(prefix, spec, passed.on_cpu)))
+    return passed.summary

@@ -1,21 +1,15 @@
-"""Runs in the examined Python, 3.6 or later, and needs nothing installed there.
+"""The steps that ask the examined Python what it holds, and whether that loads."""
 
-    python probe.py RESULTS ARGUMENTS STEP...
-
-Each step is announced in RESULTS before it runs, so that a crash or a hang can be laid at its door.
-This file is alone in its folder, which Python puts first on sys.path.
-"""
-
+import ctypes
 import importlib.util
 import inspect
-import json
 import os
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
-import traceback
+from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import EXTENSION_SUFFIXES, PathFinder
 from pathlib import Path
@@ -24,6 +18,9 @@ from typing import Any, Dict, List, Optional
 Facts = Dict[str, Any]
 
 KITTI_OVERLAP = "pcdet.datasets.kitti.kitti_object_eval_python.rotate_iou"
+# From cuda.h: two values of CUresult, and CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR.
+NO_DEVICE, INVALID_DEVICE = 100, 101
+CAPABILITY = (75, 76)
 KERNEL = "#include <cuda_runtime.h>\n#include <functional>\n__global__ void mark(int* out) { *out = 1; }\n"
 
 
@@ -39,15 +36,11 @@ def _output(command: List[str]) -> str:
     return done.stdout.strip()
 
 
-def _has_gpu() -> bool:
-    return bool(import_module("torch").cuda.is_available())
-
-
 def interpreter(arguments: Facts) -> Facts:
     return {
         "version": ".".join(map(str, sys.version_info[:3])),
         "prefixes": [sys.prefix, sys.base_prefix],
-        "path": [folder for folder in sys.path if folder != str(Path(__file__).resolve().parent)],
+        "path": [folder for folder in sys.path if folder != str(Path(__file__).parent)],
         "suffixes": EXTENSION_SUFFIXES,
         "folders": {name: _folder_of(name) for name in arguments["packages"]},
     }
@@ -62,27 +55,73 @@ def torch(_: Facts) -> Facts:
     }
 
 
+def torch_archs(_: Facts) -> Facts:
+    # torch.cuda.get_arch_list() is empty without a GPU.
+    ask = getattr(import_module("torch")._C, "_cuda_getArchFlags", None)
+    return {"flags": ask() if ask else None}
+
+
+def imports(arguments: Facts) -> None:
+    for name in arguments["modules"]:
+        import_module(name)
+
+
 def numpy(_: Facts) -> Facts:
     module = import_module("numpy")
     import_module("torch").from_numpy(module.ones(1)).numpy()
     return {"version": module.__version__}
 
 
-def gpu(_: Facts) -> Facts:
-    module = import_module("torch")
-    module.cuda.init()  # unlike is_available(), it says what is wrong
-    devices = range(module.cuda.device_count())
-    return {
-        "cards": [[module.cuda.get_device_name(n), *module.cuda.get_device_capability(n)] for n in devices]
-    }
+def _memory(bus_id: bytes) -> Optional[List[int]]:
+    """A card's total and free bytes, from NVML: CUDA itself tells only those who take memory there."""
+    with suppress(OSError, AttributeError):
+        nvml, card = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.c_void_p()
+        if nvml.nvmlInit_v2() or nvml.nvmlDeviceGetHandleByPciBusId_v2(bus_id, ctypes.byref(card)):
+            return None
+        is_split, pending, memory = ctypes.c_uint(), ctypes.c_uint(), (ctypes.c_ulonglong * 3)()
+        nvml.nvmlDeviceGetMigMode(card, ctypes.byref(is_split), ctypes.byref(pending))
+        # What a whole card has left says nothing about one MIG slice.
+        if not is_split.value and not nvml.nvmlDeviceGetMemoryInfo(card, memory):
+            return list(memory)[:2]
+    return None
 
 
-def compute(_: Facts) -> Facts:
-    module = import_module("torch")
-    for device in range(module.cuda.device_count() if _has_gpu() else 0):
-        ones = module.ones(4, 4, device=f"cuda:{device}")
-        assert (ones @ ones).sum().item() == 64, f"GPU {device} multiplies wrongly"
-    return {}
+def cards(_: Facts) -> Facts:
+    """The cards that this job sees, in CUDA's order. No context is made, so no memory is taken."""
+    driver = ctypes.CDLL("libcuda.so.1")
+
+    def call(function: str, *arguments: Any) -> None:
+        code, message = getattr(driver, function)(*arguments), ctypes.c_char_p()
+        if code:
+            driver.cuGetErrorString(code, ctypes.byref(message))
+            raise RuntimeError(f"CUDA error {code} in {function}: {(message.value or b'').decode()}")
+
+    def number(function: str, *arguments: int) -> int:
+        result = ctypes.c_int()
+        call(function, ctypes.byref(result), *arguments)
+        return result.value
+
+    def text(function: str, device: int) -> bytes:
+        result = ctypes.create_string_buffer(256)
+        call(function, result, len(result), device)
+        return result.value
+
+    if "CUDA_VISIBLE_DEVICES" in os.environ and driver.cuInit(0) in (NO_DEVICE, INVALID_DEVICE):
+        return {"cards": []}
+    call("cuInit", 0)
+    found = [
+        {
+            "name": text("cuDeviceGetName", device).decode(),
+            "capability": [number("cuDeviceGetAttribute", part, device) for part in CAPABILITY],
+            "memory": _memory(text("cuDeviceGetPCIBusId", device)),
+        }
+        for device in (number("cuDeviceGet", index) for index in range(number("cuDeviceGetCount")))
+    ]
+    return {"cards": found}
+
+
+def gpu(_: Facts) -> None:
+    import_module("torch").cuda.init()  # unlike is_available(), it says what is wrong
 
 
 def libraries(_: Facts) -> Facts:
@@ -105,7 +144,8 @@ def build_tools(_: Facts) -> Facts:
 
 def nvcc(_: Facts) -> Facts:
     home = import_module("torch.utils.cpp_extension").CUDA_HOME
-    return {"says": _output([f"{home}/bin/nvcc", "--version"])}
+    banner = _output([f"{home}/bin/nvcc", "--version"])
+    return {"home": home, "release": banner.partition("release ")[2]}
 
 
 def arch_flags(_: Facts) -> Facts:
@@ -115,7 +155,7 @@ def arch_flags(_: Facts) -> Facts:
 
 def compile_kernel(arguments: Facts) -> Facts:
     home = import_module("torch.utils.cpp_extension").CUDA_HOME
-    has_archs = os.environ.get("TORCH_CUDA_ARCH_LIST") or _has_gpu()
+    has_archs = os.environ.get("TORCH_CUDA_ARCH_LIST") or import_module("torch").cuda.is_available()
     flags = arch_flags(arguments)["flags"] if has_archs else []
     if os.environ.get("CC"):  # as torch does
         flags += ["-ccbin", os.environ["CC"]]
@@ -134,21 +174,12 @@ def spconv(_: Facts) -> Facts:
     return {"cpu_only": bool(import_module("spconv.cppconstants").CPU_ONLY_BUILD)}
 
 
-def sparse_convolution(arguments: Facts) -> Facts:
-    torch, layers = import_module("torch"), import_module("spconv.pytorch")
-    device = "cuda" if _has_gpu() and not spconv(arguments)["cpu_only"] else "cpu"
-    indices = torch.tensor([[0, 1, 1, 1], [0, 1, 1, 2]], dtype=torch.int32, device=device)
-    voxels = layers.SparseConvTensor(torch.ones(2, 16, device=device), indices, [4, 4, 4], 1)
-    layers.SubMConv3d(16, 16, 3, bias=False).to(device)(voxels).features.sum().item()
-    return {"device": device}
-
-
 def extensions(arguments: Facts) -> Facts:
     import_module("torch")
     errors: Dict[str, Optional[str]] = {}
     for path in arguments["extensions"]:
         try:
-            import_module("ctypes").CDLL(path)
+            ctypes.CDLL(path)
             errors[path] = None
         except OSError as error:
             errors[path] = str(error)
@@ -168,14 +199,6 @@ def checkout(arguments: Facts) -> Facts:
     }
 
 
-def ops(arguments: Facts) -> Facts:
-    import_module("torch")
-    folder = checkout(arguments)["folder"]
-    # Older checkouts have fewer of them.
-    names = [name for name in arguments["ops"] if not folder or Path(folder, *name.split(".")[1:-1]).is_dir()]
-    return {"files": {name: getattr(import_module(name), "__file__", None) for name in names}}
-
-
 def models(_: Facts) -> Facts:
     import_module("pcdet.models")
     return {}
@@ -188,33 +211,15 @@ def kitti_overlap(_: Facts) -> Facts:
     return {}
 
 
-def numba_kernel(_: Facts) -> Facts:
+def numba_kernel(arguments: Facts) -> Facts:
     numba, cuda = import_module("numba"), import_module("numba.cuda")
 
     def clip(values: Any) -> None:
         values[0] = max(min(values[0], values[1]), values[2])
 
-    if _has_gpu():
+    if arguments["device"] == "cuda":
         cuda.jit(clip)[1, 1](cuda.to_device(import_module("numpy").ones(3, "float32")))
         cuda.synchronize()
         return {"ran": True}
     cuda.compile_ptx(clip, (numba.float32[:],), cc=(7, 5))
     return {"ran": False}
-
-
-def main(results: str, arguments: str, *steps: str) -> None:
-    given = json.loads(Path(arguments).read_text(encoding="utf-8"))
-    with Path(results).open("w", encoding="utf-8", buffering=1) as file:
-        for step in steps:
-            started = {"step": step, "output_from": os.fstat(2).st_size}
-            print(json.dumps(started), file=file)
-            try:
-                outcome = {"facts": globals()[step](given)}
-            except BaseException as error:  # a broken package may even call sys.exit
-                outcome = {"error": f"{type(error).__name__}: {error}", "trace": traceback.format_exc()}
-            print(json.dumps({**started, **outcome}), file=file)
-    os._exit(0)  # unloading broken libraries can hang
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
