@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from pcdet_attach import stock
 from pcdet_env.base.log import Log, StepFailed
 from pcdet_env.base.redact import redact
 from pcdet_env.check.cards import CardRun, cards_in, run_on_free_cards
@@ -20,8 +19,6 @@ OPENPCDET_IMPORTS = (
 )
 TORCH_STEPS = ("matrix_product", "dense_convolution", "fourier_transform")
 _STEPS = (*TORCH_STEPS, "sparse_convolution", "ops")
-# By their own names, because `pcdet` may be a checkout with builds of its own.
-_OUR_OPS = [f"pcdet_ops.compat.{name.rpartition('.')[2]}" for name in stock.MODULES]
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ def _runs_on_cards(prober: Prober, machine: Machine, archs: Sequence[Arch], log:
     if not listing.unavailable:
         _require({"cards": listing}, "the driver", prober.name, log)
     cards = [card for card in cards_in(listing, prober.variables) if card.gpu.arch in wanted]
-    yield from run_on_free_cards(prober, cards, _STEPS, ops=_OUR_OPS)
+    yield from run_on_free_cards(prober, cards, _STEPS)
     for arch in sorted(wanted.keys() - {card.gpu.arch for card in cards}):
         yield CardRun(wanted[arch], unavailable=listing.unavailable or "CUDA_VISIBLE_DEVICES hides it")
 
@@ -74,7 +71,7 @@ def check_python(
 ) -> Passed:
     """Raises StepFailed unless that Python computes on the CPU, and on the free cards that `archs` cover."""
     steps = ["torch", "numpy", "imports", *more_steps, *_STEPS]
-    on_cpu = prober.seeing("").run(steps, modules=modules, ops=_OUR_OPS)
+    on_cpu = prober.seeing("").run(steps, modules=modules)
     _require(on_cpu, "the CPU", prober.name, log)
     places, remarks = ["the CPU"], []
     for run in _runs_on_cards(prober, machine, archs, log):

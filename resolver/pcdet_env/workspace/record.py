@@ -17,7 +17,12 @@ FORMAT = 1
 RECORD = SETUP / "build.json"
 SIZE = SETUP / "size"
 INPUTS = SETUP / "inputs.sha256"
-SETUP_FILES = ("envs/env.sh", "envs/check.py", "resolver/pcdet_env/builder/jobs.py")
+SETUP_FILES = (
+    "envs/env.sh",
+    "envs/check.py",
+    "resolver/pcdet_env/check/inside/check_answers.py",
+    "resolver/pcdet_env/builder/jobs.py",
+)
 
 
 @dataclass(frozen=True)

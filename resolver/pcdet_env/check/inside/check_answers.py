@@ -195,9 +195,16 @@ _OP_ANSWERS: Dict[str, Callable[[Any, _Scene], None]] = {
 }
 
 
+def _our_ops() -> List[str]:
+    """By their own names, because `pcdet` may be a checkout with builds of its own."""
+    served = import_module("_pcdet_ops_hook").MODULES.values()
+    return [f"pcdet_ops.{name}" for name in served if name.startswith("compat.")]
+
+
 def ops(arguments: Facts) -> Facts:
     device, computed = arguments["device"], []
-    for name in arguments["ops"]:
+    names = arguments["ops"] if "ops" in arguments else _our_ops()
+    for name in names:
         module = import_module(name)
         is_ours = module.__name__.startswith("pcdet_ops.")
         if device == "cpu" and not is_ours:  # OpenPCDet's own end the process on a CPU tensor
@@ -208,4 +215,4 @@ def ops(arguments: Facts) -> Facts:
         except (AttributeError, TypeError):  # forks and old releases have other names and arguments
             if is_ours:
                 raise
-    return {"device": device, "imported": arguments["ops"], "computed": computed}
+    return {"device": device, "imported": names, "computed": computed}
