@@ -25,7 +25,7 @@ def _has_torch(candidate: Interpreter, seconds: float) -> bool:
         return False
 
 
-def _choose_interpreter(
+def choose_interpreter(
     python: Path | None, root: Path | None, variables: Mapping[str, str], seconds: float
 ) -> tuple[Interpreter, list[str]]:
     """The interpreter, and what to say of the choice."""
@@ -108,7 +108,7 @@ def examine(
     before = diff and report.read(diff.expanduser())
     save = save and report.writable(save.expanduser())
     root = project.find_root()
-    chosen, notes = _choose_interpreter(python, root, os.environ, seconds)
+    chosen, notes = choose_interpreter(python, root, os.environ, seconds)
     result = _report(chosen, machine, root, seconds) | {"notes": notes}
     if save:
         report.write(save, result)
