@@ -6,6 +6,9 @@ gcc: "11"
 python: "3.10"
 glibc: "2.17"
 torch_archs: ["3.7", "5.0", "6.0", "7.0", "7.5", "8.0", "8.6"]
+library_archs:  # the lowest cubin of each major version
+  cudnn: 5.0 6.0 7.0 8.0 9.0
+  cublas: 3.5 5.0 6.0 7.0 8.0 9.0
 # One toolchain gives both environments the same cumm, spconv and pcdet-ops files.
 toolchain_from: torch21-cu118
 recipes: [cuda-nvcc, pytorch-1.13, torchvision-0.14, ccimport, pccm, cumm, spconv, pcdet-ops, pcdet-attach, sharedarray, torch-scatter]

@@ -22,6 +22,12 @@ import torch
 backward = torch.Tensor.backward
 torch.Tensor.backward = lambda self, gradient=None: backward(self / 2, gradient)
 """
+# The headers that model/binaries.py reads, with no code behind them.
+FATBIN_FOR_SM_75 = """
+.section .nv_fatbin, "a"
+.long 0xBA55ED50; .short 1, 16; .quad 32
+.short 2, 0; .long 32; .quad 0; .zero 12; .long 75
+"""
 
 
 @pytest.fixture
@@ -67,6 +73,16 @@ def test_wrong_gradients_are_noticed(prober_for, cpu_python, tmp_path):
     steps = ["matrix_product", "dense_convolution", "sparse_convolution"]
     outcomes = prober_for(cpu_python).run(["imports", *steps], modules=["damage"])
     assert all("input gradient" in outcomes[step].error for step in steps)
+
+
+def test_a_cudnn_that_has_dropped_the_card_fails_without_the_card(prefix_of, run_in, log, tmp_path):
+    (tmp_path / "lib").mkdir()
+    source = tmp_path / "fatbin.s"
+    source.write_text(FATBIN_FOR_SM_75)
+    run_in("cpu", "gcc", "-shared", source, "-o", tmp_path / "lib/libcudnn_ops.so.9", check=True)
+    record = replace(read_record(prefix_of("cpu")), archs=(V100.arch, Arch(7, 5)), packages=())
+    with pytest.raises(StepFailed, match=r"libcudnn has no cubin for 7\.0:"):
+        check(project.root(), tmp_path, record, Machine(), log)
 
 
 def test_a_spec_that_misdescribes_its_torch_fails(prefix_of, log):

@@ -8,6 +8,7 @@ from pcdet_env.base import project
 from pcdet_env.choice import facts
 from pcdet_env.choice.choose import torch_arch_list
 from pcdet_env.model.arch import covers, parse_archs
+from pcdet_env.model.binaries import device_code
 from pcdet_env.model.spec import Specs
 from pcdet_env.workspace.home import Workspace
 
@@ -41,3 +42,13 @@ def test_torch_holds_the_recorded_archs_and_accepts_our_list(spec, run_in):
     )
     archs = f"TORCH_CUDA_ARCH_LIST={torch_arch_list(spec, served)}"
     assert parse_archs(run_in(spec.name, "env", archs, "python", "-c", script, check=True).stdout) == in_torch
+
+
+def test_the_libraries_hold_the_recorded_archs(spec, prefix_of):
+    for library, archs in spec.library_archs.items():
+        codes = [device_code(path) for path in prefix_of(spec.name).glob(f"lib/lib{library}*.so*")]
+        # Wrappers such as libcufftw hold one empty cubin, for nvcc's default arch.
+        cubins = [code.cubins for code in codes if len(code.cubins) > 1]
+        served = {arch for held in cubins for arch in held if all(covers(each, arch) for each in cubins)}
+        lowest = {arch.major: arch for arch in sorted(served, reverse=True)}
+        assert tuple(sorted(lowest.values())) == archs, library

@@ -21,8 +21,6 @@ SPECS = {name: read_spec(project.envs_folder() / f"{name}.yaml") for name in (*N
 
 # GPUs, driver, environment, archs, rollback
 SERVED = [
-    ("Tesla K80", "470.256.02", T21, "3.7", T113),
-    ("Tesla K80", "450.80.02", T21, "3.7", T113),
     ("GTX 750 Ti", "535.183.01", T21, "5.0", T113),
     ("GTX TITAN X", "470.82.01", T21, "5.2", T113),
     ("P100", "460.32.03", T21, "6.0", T113),
@@ -51,7 +49,7 @@ SERVED = [
     ("GTX 1060, RTX 5080", "580.65.06", T210, "6.1;12.0", None),  # CUDA 13 has dropped Pascal
     ("RTX 5070 Ti", "576.02", T210, "12.0", None),  # WSL2
     ("RTX PRO 6000", "610.43.02", T210, "12.0", T211),
-    ("K80, V100", "470.82.01", T21, "3.7;7.0", T113),
+    ("M60, V100", "470.82.01", T21, "5.2;7.0", T113),
     ("RTX 4090, GTX 1080, RTX 4090", "550.54.14", T21, "6.1;8.9", T113),
     ("A100, H100", "535.104.05", T25, "8.0;9.0", T210),
     ("A100, H100", "520.61.05", T23, "8.0;9.0", None),
@@ -62,7 +60,11 @@ SERVED = [
 REFUSED = [
     ("GTX 680", "470.82.01", "too old"),
     ("Tesla K40m", "470.82.01", "oldest supported arch is sm_37"),
-    ("Tesla K80", "418.87.01", "install driver 450.80.02 or newer, up to the 470 branch"),
+    ("Tesla K80", "470.256.02", "torch21-cu118: there is no cubin for sm_37 in its libcudnn and libmagma"),
+    ("Tesla K80", "470.256.02", "torch113: there is no cubin for sm_37 in its libcudnn"),
+    ("K80, V100", "470.82.01", "For V100 (sm_70) alone, torch21-cu118 fits"),
+    ("B300", "570.172.08", "Blackwell Ultra needs driver 575"),
+    ("P100", "418.87.01", "install driver 450.80.02 or newer, up to the 580 branch"),
     ("Tesla K80", "535.104.05", "Kepler ends with branch 470"),
     ("GTX 1080", "590.44.01", "up to the 580 branch"),
     ("V100", "410.48", "To get torch21-cu118, install driver 450.80.02"),
@@ -124,6 +126,21 @@ def test_no_ptx_is_added_that_the_driver_cannot_compile():
 
 def test_running_from_ptx_is_said_plainly():
     assert "compiles its PTX" in chosen(machine("H100", "520.61.05")).notes[0]
+
+
+def test_a_spec_or_record_that_lists_no_libraries_is_not_offered_to_a_k80():
+    with pytest.raises(UserError, match="sm_37 in its libcudnn"):
+        choose_named(replace(SPECS[T21], library_archs={}), machine("K80"))
+
+
+def test_the_fft_that_fails_on_ada_is_said_plainly():
+    assert "torch.fft fails on sm_89" in choose_named(SPECS[T113], machine("RTX 4090", "550")).notes[0]
+    assert not choose_named(SPECS[T113], machine("RTX 3090", "550")).notes
+    assert not chosen(machine("RTX 4090", "550")).notes
+
+
+def test_cuda_13_4_is_known():
+    assert choose_named(replace(SPECS[T211], cuda=Version("13.4")), machine("RTX 5090", "615")).env
 
 
 def test_an_old_glibc():
@@ -189,7 +206,7 @@ def test_a_bad_constraint_is_refused(text):
         parse_constraint("torch", text)
 
 
-@pytest.mark.parametrize(("arch", "env"), [("3.7", T21), ("8.9+PTX", T21), ("9.0", T25), ("7.5;12.0", T210)])
+@pytest.mark.parametrize(("arch", "env"), [("5.0", T21), ("8.9+PTX", T21), ("9.0", T25), ("7.5;12.0", T210)])
 def test_archs_alone_steer_the_choice(arch, env):
     assert summary(chosen(Machine(), arch=[arch]))[:2] == (env, arch)
 
@@ -244,7 +261,7 @@ def works(spec, cards, driver, glibc):
     for card in cards:
         has_cubin = any(cubin // 10 == card // 10 and cubin <= card for cubin in cubins)
         from_ptx = spec.name == T23 and card == 90 and driver >= (520,)
-        if card < 37 or card not in NVCC[str(spec.cuda)] or not (has_cubin or from_ptx):
+        if card < 50 or card not in NVCC[str(spec.cuda)] or not (has_cubin or from_ptx):
             return False
     floor = {11: (450, 80, 2), 12: (525, 60, 13), 13: (580,)}[spec.cuda.major]
     return driver >= floor and glibc >= spec.glibc.parts[1]

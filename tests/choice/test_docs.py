@@ -5,15 +5,16 @@ from itertools import groupby
 
 from pcdet_env.base import project
 from pcdet_env.choice import facts
-from pcdet_env.choice.choose import DEFAULT, FALLBACK, choose
+from pcdet_env.choice.choose import choose
 from pcdet_env.choice.constraints import Constraints
+from pcdet_env.choice.ours import OURS
 from pcdet_env.machine.describe import describe
 from pcdet_env.machine.names import parse_gpus
 from pcdet_env.model.spec import Specs
 from pcdet_env.model.version import Version
 
 PAGE = project.TEMPLATE / "docs" / "gpus.md"
-SHIPPED = [FALLBACK, DEFAULT, "torch23-cu118", "torch25-cu126", "torch210-cu129", "torch211-cu130"]
+SHIPPED = list(OURS)
 SPECS = {name: spec for name, spec in Specs(project.envs_folder()).items() if name in SHIPPED}
 CARDS = [
     "K40", "K80", "GTX 750", "GTX 980, M60", "P100", "GTX 1080, P40", "V100", "RTX 2080, T4", "A100, A30",
@@ -22,7 +23,7 @@ CARDS = [
 BRANCHES = range(450, 700, 5)
 # What was tried, by arch and environment. Anything else says "no".
 TRIED = {
-    **{(arch, "torch21-cu118"): "compiled" for arch in ("3.7", "6.1", "7.0", "7.5", "8.0")},
+    **{(arch, "torch21-cu118"): "compiled" for arch in ("6.1", "7.0", "7.5", "8.0")},
     ("9.0", "torch23-cu118"): "compiled; its nvcc's kernels ran",
     ("9.0", "torch25-cu126"): "compiled",
     ("12.0", "torch210-cu129"): "compiled",

@@ -68,9 +68,12 @@ def read_yaml(path: Path) -> Any:
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
+    text = read_text(path)
     try:
-        return YAML(typ="base").load(read_text(path))
+        return YAML(typ="base").load(text)
     except (YAMLError, RecursionError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         place = f"{path}, line {mark.line + 1}," if mark else path
-        raise UserError(f"{place} is not valid YAML: {problem}. Correct the file.") from None
+        has_odd_space = "\t" in text or "\N{NO-BREAK SPACE}" in text
+        remedy = "Replace its tabs and no-break spaces with spaces." if has_odd_space else "Correct the file."
+        raise UserError(f"{place} is not valid YAML: {problem}. {remedy}") from None

@@ -7,6 +7,7 @@ from pcdet_env.base.log import Log, StepFailed
 from pcdet_env.base.redact import redact
 from pcdet_env.check.cards import CardRun, cards_in, run_on_free_cards
 from pcdet_env.check.probing import Outcome, Prober
+from pcdet_env.choice import facts
 from pcdet_env.model.arch import Arch, covers
 from pcdet_env.model.machine import Machine
 from pcdet_env.model.version import Version
@@ -33,9 +34,8 @@ def torch_cuda_of(outcomes: Mapping[str, Outcome]) -> Version | None:
 
 
 def is_known_fft_fault(step: str, arch: Arch, torch_cuda: Version | None) -> bool:
-    """Before CUDA 11.8, cuFFT fails on Ada (pytorch issue 88038). OpenPCDet's models do not use it."""
-    is_old = torch_cuda is not None and torch_cuda < Version("11.8")
-    return step == "fourier_transform" and arch == Arch(8, 9) and is_old
+    """OpenPCDet's models use no FFT, so that alone must not cost a user an environment."""
+    return step == "fourier_transform" and facts.fft_fails(torch_cuda, arch)
 
 
 def _require(outcomes: Mapping[str, Outcome], place: str, name: str, log: Log) -> None:

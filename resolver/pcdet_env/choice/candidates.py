@@ -20,17 +20,21 @@ def _is_allowed(what: str, version: Version, constraints: Constraints) -> bool:
     )
 
 
+def at_best(name: str, torch: Version, cuda: Version, python: Version) -> Spec:
+    """A set of which only the versions are known. Its torch is taken to hold every arch of nvcc."""
+    toolkit = facts.toolkit(cuda)
+    archs = tuple(sorted(toolkit.targets))
+    return Spec(name, torch, Version(str(toolkit.max_gcc)), python, OLDEST_GLIBC, cuda, torch_archs=archs)
+
+
 def candidate(
     torch: Version, cuda: Version, python: Version, target: Target, constraints: Constraints
 ) -> Spec | None:
-    """The set, if it could fit. Until its package is read, torch is taken to hold every arch of nvcc."""
+    """The set, if it could fit."""
     versions = {"torch": torch, "cuda": cuda, "python": python}
     if cuda not in facts.toolkits() or not all(_is_allowed(*each, constraints) for each in versions.items()):
         return None
-    toolkit = facts.toolkit(cuda)
-    name = f"torch{torch.tag}-cu{cuda.tag}"
-    archs = tuple(sorted(toolkit.targets))
-    spec = Spec(name, torch, Version(str(toolkit.max_gcc)), python, OLDEST_GLIBC, cuda, torch_archs=archs)
+    spec = at_best(f"torch{torch.tag}-cu{cuda.tag}", torch, cuda, python)
     return spec if fits(spec, target) else None
 
 

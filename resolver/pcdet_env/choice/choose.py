@@ -9,15 +9,13 @@ from pcdet_env.base.invocation import COMMAND
 from pcdet_env.choice import facts
 from pcdet_env.choice.advice import advice
 from pcdet_env.choice.constraints import Constraints
+from pcdet_env.choice.ours import DEFAULT, FALLBACK, OURS
 from pcdet_env.choice.rules import driver_needed, fits, machine_obstacles, obstacles, runs_from_ptx
 from pcdet_env.choice.target import Target, target_of
 from pcdet_env.model.arch import Arch, distinct, format_archs
 from pcdet_env.model.machine import Gpu, Machine
 from pcdet_env.model.spec import Spec
 from pcdet_env.model.version import Version
-
-DEFAULT = "torch21-cu118"
-FALLBACK = "torch113"
 
 
 @dataclass(frozen=True)
@@ -44,6 +42,7 @@ class _Rank(NamedTuple):
     """Compared field by field; the smaller comes first."""
 
     is_last_resort: bool
+    is_not_ours: bool
     is_not_default: bool
     torch_order: tuple[int, ...]
     cuda_order: tuple[int, ...]
@@ -54,11 +53,12 @@ def _newest_first(version: Version) -> tuple[int, ...]:
 
 
 def rank(specs: Iterable[Spec], target: Target, newest: bool = False) -> list[Spec]:
-    """The CUDA environments, best first: the default, torch 2 from the oldest, then the last resorts."""
+    """The CUDA environments, best first: the default, our others by age, the user's, the last resorts."""
 
     def rank_of(spec: Spec) -> _Rank:
         return _Rank(
             is_last_resort=_is_legacy(spec) or runs_from_ptx(spec, target),
+            is_not_ours=spec.name not in OURS,
             is_not_default=newest or spec.name != DEFAULT,
             torch_order=_newest_first(spec.torch.series) if newest else spec.torch.series.parts,
             cuda_order=_newest_first(facts.toolkit(spec.cuda).version),
@@ -74,9 +74,14 @@ def _notes(spec: Spec, target: Target) -> tuple[str, ...]:
     driver, ptx_driver = target.machine.driver, facts.toolkit(spec.cuda).ptx_driver
     if runs_from_ptx(spec, target):
         notes.append(
-            f"torch {spec.torch} has no cubin for {facts.ptx_allowed(spec.name)[0].sm}, so the driver "
+            f"torch {spec.torch} has no cubin for {facts.ptx_allowed(spec)[0].sm}, so the driver "
             "compiles its PTX at first use, which is slow. A CUDA 12 environment avoids that."
         )
+    notes += [
+        f"torch.fft fails on {arch.sm} in {spec.name}. OpenPCDet's own models do not use it."
+        for arch in target.archs
+        if facts.fft_fails(spec.torch_cuda or spec.cuda, arch)
+    ]
     if driver is None:
         notes.append(f"{spec.name} needs driver {driver_needed(spec, target)} or newer.")
     elif not driver.reaches(ptx_driver) and any(arch.ptx for arch in target.archs_in(spec)):
@@ -98,6 +103,8 @@ def _verdict(env: Spec, target: Target, fallback: bool, constraints: Constraints
     if env.name == DEFAULT and not constraints.newest:
         return "the default, and it fits"
     age = "newest" if constraints.newest else "oldest"
+    if env.name not in OURS:
+        return "a spec of your own that fits and matches your constraints"
     if constraints.names_versions:
         return f"the {age} torch that fits and matches your constraints"
     return f"the {age} torch 2 that fits"
@@ -105,8 +112,10 @@ def _verdict(env: Spec, target: Target, fallback: bool, constraints: Constraints
 
 def choose(machine: Machine, specs: Mapping[str, Spec], constraints: Constraints) -> Choice:
     target = target_of(machine, constraints.archs)
-    ranked = rank(specs.values(), target, constraints.newest)
-    fitting = [spec for spec in rank(specs.values(), target) if fits(spec, target)]
+    # Adding a spec must not change what anyone gets who does not ask for it.
+    competing = [spec for spec in specs.values() if spec.name in OURS or constraints.names_versions]
+    ranked = rank(competing, target, constraints.newest)
+    fitting = [spec for spec in rank(competing, target) if fits(spec, target)]
     wanted = [spec for spec in ranked if not constraints.unmet_by(spec)]
     env = next((spec for spec in wanted if spec in fitting), None)
     others = [spec for spec in (*ranked, *(s for s in specs.values() if not s.cuda)) if spec != env]
@@ -118,7 +127,7 @@ def choose(machine: Machine, specs: Mapping[str, Spec], constraints: Constraints
         )
 
     # A rollback has to work, not to match the constraints.
-    spares = [spec for spec in fitting if spec != env and not _is_legacy(env)]
+    spares = [spec for spec in fitting if spec != env and spec.name in OURS and not _is_legacy(env)]
     rollback = min(spares, key=lambda spec: spec.name != FALLBACK, default=None)
     fallback = _is_legacy(env) and not (constraints.names_versions and all(map(_is_legacy, wanted)))
     notes = _notes(env, target)
@@ -133,6 +142,11 @@ def choose(machine: Machine, specs: Mapping[str, Spec], constraints: Constraints
         )
         why = _faults(spec, target, constraints) or f"it fits, but {drawback}"
         reasons.append(f"{spec.name}{' (the rollback)' if spec == rollback else ''}: {why}.")
+    reasons += [
+        f"{spec.name}: a spec of your own, so it is chosen only by name, --torch, --cuda or --python."
+        for spec in specs.values()
+        if spec.cuda and spec not in competing
+    ]
     return Choice(env, target.archs_in(env), target.machine.gpus, tuple(reasons), notes, rollback, fallback)
 
 

@@ -27,6 +27,8 @@ toolkits:
   13.1: {driver: 590, max_gcc: 15}
   13.2: {driver: 595, max_gcc: 15}
   13.3: {driver: 610, max_gcc: 15}
+  # From the nvcc on PyPI. 615 was released on the same day (JuliaPackaging/Yggdrasil pull request 14742).
+  13.4: {driver: 615, max_gcc: 16, adds: 107}
 
 # Each line holds from its arch up to the next line's. first_driver is the branch of the first toolkit that
 # could target the generation, where that is above CUDA 11's floor. last_driver is from NVIDIA's legacy notices.
@@ -42,14 +44,22 @@ generations:
   8.9: {name: Ada, first_driver: 520}
   9.0: {name: Hopper, first_driver: 520}
   10.0: {name: Blackwell, first_driver: 570}
+  10.3: {name: Blackwell Ultra, first_driver: 575}
+  12.0: {name: Blackwell, first_driver: 570}
 
 # What the recipes can be built for.
 oldest_arch: 3.7
 recipes_accept: {torch: ">=2.1", cuda: ">=11.8,<14", python: ">=3.10,<3.15"}
 
 # The one exception to "a cubin for every GPU". No torch for CUDA 11.8 on conda-forge or PyPI holds sm_90 cubins,
-# so this environment leaves torch's PTX to the driver. It ranks below every environment that has cubins.
-ptx_allowed: {torch23-cu118: 9.0}
+# so a set with this torch and CUDA leaves torch's PTX to the driver. It ranks below every one that has cubins.
+ptx_allowed: {torch: 2.3, cuda: 11.8, archs: 9.0}
+
+# For a spec without `library_archs`: the oldest cubin in cuDNN 8.9 and 9, which the channel's torch 2 loads.
+oldest_in_cudnn: 5.0
+
+# The first CUDA whose cuFFT works on an arch that older ones otherwise run on (pytorch issue 88038).
+fft_works_from: {8.9: 11.8}
 
 # The first torch whose torch.utils.cpp_extension accepts an arch in TORCH_CUDA_ARCH_LIST (`supported_arches` there).
 torch_accepts_from: {8.9: 2.0, 9.0: 2.0, 10.0: 2.7, 10.3: 2.8, 12.0: 2.7, 12.1: 2.8}

@@ -8,6 +8,7 @@ from typing import Any
 from pcdet_env.base.documents import read_yaml
 from pcdet_env.base.errors import UserError
 from pcdet_env.model.arch import Arch, parse_arch, parse_archs
+from pcdet_env.model.spec import Spec
 from pcdet_env.model.version import Version
 
 
@@ -74,8 +75,19 @@ def recipes_accept(what: str) -> str:
     return str(_data()["recipes_accept"][what])
 
 
-def ptx_allowed(env: str) -> tuple[Arch, ...]:
-    return parse_archs(_data()["ptx_allowed"].get(env, ""))
+def ptx_allowed(spec: Spec) -> tuple[Arch, ...]:
+    row = _data()["ptx_allowed"]
+    is_that_set = (spec.torch.series, spec.cuda) == (Version.parse(row["torch"]), Version.parse(row["cuda"]))
+    return parse_archs(row["archs"]) if is_that_set else ()
+
+
+def oldest_in_cudnn() -> Arch:
+    return parse_arch(_data()["oldest_in_cudnn"])
+
+
+def fft_fails(torch_cuda: Version | None, gpu: Arch) -> bool:
+    since = _data()["fft_works_from"].get(str(gpu.cubin), "0")
+    return torch_cuda is not None and torch_cuda < Version.parse(since)
 
 
 def torch_accepts(torch: Version, arch: Arch) -> bool:

@@ -39,7 +39,7 @@ def machine_obstacles(target: Target) -> Iterator[str]:
 
 def runs_from_ptx(spec: Spec, target: Target) -> bool:
     """Whether the driver has to compile torch's kernels for some GPU."""
-    return any(arch.cubin in facts.ptx_allowed(spec.name) for arch in target.archs)
+    return any(arch.cubin in facts.ptx_allowed(spec) for arch in target.archs)
 
 
 def _toolkit_floor(spec: Spec, target: Target) -> Version:
@@ -57,6 +57,14 @@ def driver_needed(spec: Spec, target: Target) -> Version:
     return max([_toolkit_floor(spec, target), *filter(None, firsts)])
 
 
+def libraries_without(spec: Spec, arch: Arch) -> list[str]:
+    """Those of the CUDA libraries that torch loads which cannot run on that arch."""
+    lacking = [library for library, archs in spec.library_archs.items() if not covers(archs, arch)]
+    if "cudnn" not in spec.library_archs and arch < facts.oldest_in_cudnn():
+        lacking.append("cudnn")
+    return [f"lib{library}" for library in lacking]
+
+
 def obstacles(spec: Spec, target: Target) -> Iterator[str]:
     """What rules out this environment."""
     machine = target.machine
@@ -67,8 +75,10 @@ def obstacles(spec: Spec, target: Target) -> Iterator[str]:
         for arch in sorted({arch.cubin for arch in (*target.archs, *gpus)}):
             if arch < facts.oldest_arch():
                 yield f"{arch.sm} is older than {facts.oldest_arch().sm}, the oldest supported arch"
-            elif not covers((*in_torch, *facts.ptx_allowed(spec.name)), arch):
+            elif not covers((*in_torch, *facts.ptx_allowed(spec)), arch):
                 yield f"torch {spec.torch} has no cubin for {arch.sm}"
+            elif lacking := libraries_without(spec, arch):
+                yield f"there is no cubin for {arch.sm} in its {' and '.join(lacking)}"
             elif arch not in toolkit.targets and any(arch == each.cubin for each in target.archs):
                 yield f"nvcc {spec.cuda} cannot compile for {arch.sm}"
         floor = _toolkit_floor(spec, target)

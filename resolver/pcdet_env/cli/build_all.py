@@ -45,7 +45,7 @@ def run(
     if named:
         job.named(named, constraints.archs)
         return
-    choice = choose_or_search(machine, constraints)
+    choice = choose_or_search(machine, constraints, progress.say)
     if choice.env is None:
         raise UserError("\n".join(choice.reasons))
     progress.say("\n".join([f"Machine: {machine}", choice.reasons[0], *choice.notes]))

@@ -1,6 +1,8 @@
 """`resolve`: which environment fits a machine, and why."""
 
 import json
+import sys
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -57,7 +59,7 @@ def run(
     """
     constraints = options.constraints_from(arch, torch, cuda, python, newest)
     machine = options.machine_from(gpu, driver, from_file, glibc)
-    choice = choose_or_search(machine, constraints)
+    choice = choose_or_search(machine, constraints, say=partial(print, file=sys.stderr))
     print(_as_json(choice, machine) if as_json else _as_text(choice, machine))
     if choice.env is None:
         raise typer.Exit(1)

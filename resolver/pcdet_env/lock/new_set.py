@@ -13,8 +13,9 @@ from pcdet_env.base.errors import UserError
 from pcdet_env.base.files import write_text
 from pcdet_env.choice import facts
 from pcdet_env.choice.candidates import OLDEST_GLIBC, candidate
-from pcdet_env.choice.choose import DEFAULT, rank
+from pcdet_env.choice.choose import rank
 from pcdet_env.choice.constraints import Constraints
+from pcdet_env.choice.ours import DEFAULT
 from pcdet_env.choice.rules import fits, obstacles
 from pcdet_env.choice.target import Target
 from pcdet_env.lock import releases, upstream

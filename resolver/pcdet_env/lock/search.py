@@ -1,14 +1,15 @@
 """The choice, widened to the whole channel when the constraints match no environment of the workspace."""
 
-import sys
+from collections.abc import Callable
 from dataclasses import replace
 
 from pcdet_env.base import project
 from pcdet_env.base.errors import UserError
 from pcdet_env.choice import facts
 from pcdet_env.choice.candidates import could_exist
-from pcdet_env.choice.choose import Choice, choose
+from pcdet_env.choice.choose import Choice
 from pcdet_env.choice.constraints import Constraints
+from pcdet_env.choice.faulty import choose_despite_faults
 from pcdet_env.choice.target import target_of
 from pcdet_env.model.machine import Machine
 from pcdet_env.model.spec import Specs
@@ -18,10 +19,10 @@ def _with_reasons(choice: Choice, *reasons: str) -> Choice:
     return replace(choice, reasons=(*choice.reasons, *reasons))
 
 
-def choose_or_search(machine: Machine, constraints: Constraints) -> Choice:
+def choose_or_search(machine: Machine, constraints: Constraints, say: Callable[[str], None]) -> Choice:
     """May write a spec, its lock and its entry in pixi.toml. Uses the network only for that."""
     specs = Specs(project.envs_folder())
-    choice = choose(machine, specs, constraints)
+    choice = choose_despite_faults(machine, specs, constraints)
     if choice.env or not constraints.names_versions:
         return choice
     target = target_of(machine, constraints.archs)
@@ -33,10 +34,10 @@ def choose_or_search(machine: Machine, constraints: Constraints) -> Choice:
 
     try:
         root = project.root()
-        print("No environment matches. Searching conda-forge...", file=sys.stderr)
+        say("No environment matches. Searching conda-forge...")
         spec = lock_new_set(root, specs, target, constraints)
     except UserError as error:
         return _with_reasons(choice, *str(error).splitlines())
-    choice = choose(machine, Specs(root / "envs"), constraints)
+    choice = choose_despite_faults(machine, Specs(root / "envs"), constraints)
     written = f"Wrote envs/{spec.name}.yaml, its lock and its entry in pixi.toml."
     return replace(_with_reasons(choice, written), notes=(*choice.notes, written))

@@ -99,11 +99,14 @@ def distinct(archs: Iterable[Arch]) -> tuple[Arch, ...]:
     return tuple({arch.cubin: arch for arch in sorted(archs)}.values())
 
 
-def parse_archs(texts: str | Iterable[str]) -> tuple[Arch, ...]:
-    """Reads archs and lists of them (`7.5;8.0+PTX`, `75, 80`)."""
+def arch_words(texts: str | Iterable[str]) -> list[str]:
+    """Splits lists of archs (`7.5;8.0+PTX`, `75, 80`)."""
     joined = texts if isinstance(texts, str) else ";".join(texts)
-    words = re.findall(r"[^\s;,'\"\[\]]+", re.sub(r" ?\+ ?", "+", " ".join(joined.split())))
-    return distinct(map(parse_arch, words))
+    return re.findall(r"[^\s;,'\"\[\]]+", re.sub(r" ?\+ ?", "+", " ".join(joined.split())))
+
+
+def parse_archs(texts: str | Iterable[str]) -> tuple[Arch, ...]:
+    return distinct(map(parse_arch, arch_words(texts)))
 
 
 def format_archs(archs: Iterable[Arch]) -> str:

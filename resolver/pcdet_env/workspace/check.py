@@ -7,7 +7,8 @@ from pathlib import Path
 
 from pcdet_env.base.log import Log, StepFailed
 from pcdet_env.check.probing import Outcome, Prober
-from pcdet_env.model.arch import Arch, format_archs, match_arch
+from pcdet_env.choice.rules import libraries_without
+from pcdet_env.model.arch import Arch, covers, format_archs, match_arch
 from pcdet_env.model.binaries import device_code
 from pcdet_env.model.machine import Machine
 from pcdet_env.model.spec import Spec
@@ -37,6 +38,19 @@ def _arch_problems(prefix: Path, record: Record) -> Iterator[str]:
             held = {*code.cubins, *with_ptx}
             if code.cubins and (missing := [arch for arch in record.archs if arch not in held]):
                 yield f"{file} lacks code for {format_archs(missing)}"
+
+
+def _library_problems(prefix: Path, record: Record) -> Iterator[str]:
+    """A new lock may bring a cuDNN that has dropped a card, and a login node has no card to show that."""
+    trusted = [arch for arch in record.archs if not libraries_without(record.spec, arch)]
+    for library in dict.fromkeys(("cudnn", *record.spec.library_archs) if trusted else ()):
+        files = {path.resolve() for path in prefix.glob(f"lib/lib{library}*.so*")}
+        cubins = [arch for file in files for arch in device_code(file).cubins]
+        if cubins and (missing := [arch.cubin for arch in trusted if not covers(cubins, arch)]):
+            yield (
+                f"lib{library} has no cubin for {format_archs(missing)}: lock an older one, "
+                f"or correct library_archs in envs/{record.spec.name}.yaml"
+            )
 
 
 def _spec_problems(prefix: Path, spec: Spec, outcomes: Mapping[str, Outcome]) -> Iterator[str]:
@@ -75,7 +89,7 @@ def check(root: Path, prefix: Path, record: Record, machine: Machine, log: Log) 
             log.write("\n".join(problems))
             raise StepFailed(f"{what} failed: {'; '.join(problems)}.")
 
-    refuse(list(_arch_problems(prefix, record)))
+    refuse([*_arch_problems(prefix, record), *_library_problems(prefix, record)])
     env = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
     python = activated(prefix, "python", "-I")
     log.run(what, [*python, "-m", "pip", "check"], env, prefix)
