@@ -25,7 +25,7 @@ def main() -> None:
         ' font-family="sans-serif" font-size="12">',
         '<rect width="100%" height="100%" fill="white"/>',
         '<text x="12" y="22" font-size="14" font-weight="bold">'
-        "Speed-up over OpenPCDet's kernels on an H100, one dot a workload</text>",
+        "Speed-up over OpenPCDet's kernels on an H100, one dot for each workload</text>",
     ]
     for tick in (1, 3, 10, 30, 100, 300, 1000):
         parts.append(

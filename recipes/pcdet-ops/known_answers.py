@@ -11,6 +11,7 @@ import pcdet_ops
 boxes = torch.tensor([[0, 0, 0, 2, 2, 1, 0], [0, 0, 0, 2, 2, 1, math.pi / 4], [9, 9, 0, 2, 2, 1, 0]])
 expected = torch.tensor([[1, math.sqrt(0.5), 0]])
 torch.testing.assert_close(iou3d_nms_utils.boxes_iou3d_gpu(boxes[:1], boxes), expected)
+torch.testing.assert_close(pcdet_ops.boxes_iou3d(boxes[:1], boxes), expected)
 assert pcdet_ops.nms(boxes, torch.tensor([0.5, 0.9, 0.7]), 0.5).tolist() == [1, 2]
 
 line = torch.tensor([[[x, 0.0, 0.0] for x in (0, 1, 4, 10)]])

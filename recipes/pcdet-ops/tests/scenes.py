@@ -38,7 +38,7 @@ def example(name, n=300, m=40, c=8):
     stacked = xyz.flatten(0, 1), counts(n // 2, 2 * n - n // 2), centres.flatten(0, 1), counts(m, m)
     boxes, others = random_boxes(m), random_boxes(m)
     channels_first, channels_last = torch.randn(2, c, n), torch.randn(2 * n, c)
-    indices, weights = torch.randint(max(n // 2, 1), (2, m, 4), dtype=torch.int32), torch.rand(2, m, 3)
+    indices, weights = torch.randint(-1, n // 2, (2, m, 4), dtype=torch.int32), torch.rand(2, m, 3)
     table = torch.randint(-n - 1, 2 * n, (2, 4, 6, 5), dtype=torch.int32)
     coords = torch.randint(2, (2 * m, 4), dtype=torch.int32)
     cells = torch.stack([torch.arange(2 * n) // 2, *[torch.zeros(2 * n, dtype=torch.int64)] * 3], 1).int()

@@ -1,12 +1,16 @@
 """Wrong input raises; input that is merely strange stays within its tensors."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 from scenes import DIFFERENTIABLE, OPERATORS, counts, example, first, on, random_boxes, to
 
 import pcdet_ops as ops
+from pcdet_ops._library import _UNCHECKED
 from pcdet_ops.compat import iou3d_nms_cuda, pointnet2_batch_cuda, pointnet2_stack_cuda
-from pcdet_ops.wrappers import pointnet2_stack
+from pcdet_ops.wrappers import pointnet2_batch, pointnet2_stack
 
 
 @pytest.mark.parametrize(
@@ -51,10 +55,10 @@ def test_devices_must_match(cuda):
         iou3d_nms_cuda.boxes_iou_bev_cpu(*to(cuda, boxes, boxes, out))
 
 
-def run_both_ways(name, device, arguments):
+def run_both_ways(name, device, arguments, operator=None):
     arguments = to(device, *arguments)
     leaves = [arguments[position].requires_grad_() for position in DIFFERENTIABLE.get(name, [])]
-    result = getattr(ops, name)(*arguments)
+    result = (operator or getattr(ops, name))(*arguments)
     grads = torch.autograd.grad(first(result), leaves, torch.ones_like(first(result))) if leaves else ()
     return to("cpu", *(result if isinstance(result, tuple) else [result]), *grads)
 
@@ -102,7 +106,9 @@ def test_strange_input_gives_a_repeatable_answer(device, name, kind):
     """On a GPU the answer must be the CPU's. On the CPU, the two runs at least use different memory."""
     arguments = [STRANGE[kind](argument) for argument in example(name, n=1500, m=150)]
     copies = [a.clone() if torch.is_tensor(a) else a for a in arguments]
-    found, expected = run_both_ways(name, device, arguments), run_both_ways(name, "cpu", copies)
+    operator = _UNCHECKED.get(name) if kind == "wild indices" else None  # as under OpenPCDet's names
+    found = run_both_ways(name, device, arguments, operator)
+    expected = run_both_ways(name, "cpu", copies, operator)
     if name == "bev_pool" and kind == "wild indices":  # runs overlap, and either may win
         assert found[0].shape == expected[0].shape
     else:
@@ -125,12 +131,77 @@ def test_vector_pooling_of_strange_input(device, kind):
     torch.testing.assert_close(results(device), results("cpu"), equal_nan=True)
 
 
-def test_an_index_out_of_range_reads_zero(device):
+def test_the_index_of_an_empty_ball_reads_zero(device):
     features = torch.ones(1, 1, 3, device=device, requires_grad=True)
-    result = ops.gather(features, torch.tensor([[-1, 1, 3, 2**32]], device=device))
+    result = ops.gather(features, torch.tensor([[-1, 1]], device=device))
     result.sum().backward()
-    assert result.tolist() == [[[0, 1, 0, 0]]]
-    assert features.grad.tolist() == [[[0, 1, 0]]]
+    assert (result.tolist(), features.grad.tolist()) == ([[[0, 1]]], [[[0, 1, 0]]])
+
+
+def test_under_openpcdets_names_an_index_out_of_range_reads_zero(device):
+    features = torch.ones(1, 1, 3, device=device, requires_grad=True)
+    result = pointnet2_batch.gather_operation(features, torch.tensor([[-2, 1, 3, 2**32]], device=device))
+    result.sum().backward()
+    assert (result.tolist(), features.grad.tolist()) == ([[[0, 1, 0, 0]]], [[[0, 1, 0]]])
+
+
+# The operator, one of its arguments, a value for that argument's last element, and the message.
+OUT_OF_RANGE = [
+    ("gather", 1, 300, "index 300 is out of range for an axis of size 300"),
+    ("gather", 1, 2**32, "out of range"),
+    ("group", 1, -2, "index -2 is out of range"),
+    ("three_interpolate", 1, 300, "index 300 is out of range"),
+    ("stack_three_interpolate", 1, 600, "index 600 is out of range"),
+    ("stack_group", 2, 450, "index 450 in row 79 is out of range for its frame of 450 points"),
+    ("voxel_query", 1, 600, "index 600 is out of range"),
+    ("bev_pool", 1, None, "row 598 of `coords` is out of range for the grid"),
+    ("bev_pool", 2, 3, "a run of 3 rows from row 598 is out of range for 600 rows"),
+    ("bev_pool", 3, -1, "from row -1 is out of range"),
+    ("stack_group", 1, 451, "counts add up to 601, but there are 600 rows"),
+    ("stack_ball_query", 3, 39, "counts add up to 79, but there are 80 rows"),
+    ("stack_three_nn", 1, -1, "frame 1 has the negative count -1"),
+    ("stack_farthest_point_sample", 2, 41, "counts add up to 81"),
+]
+
+
+def spoiled_example(name, position, value):
+    arguments = list(example(name))
+    arguments[position] = spoiled = arguments[position].long().contiguous()
+    if value is None:  # only the first row of a run is read
+        spoiled[-2, 1] = 1
+    else:
+        spoiled.view(-1)[-1] = value
+    return arguments
+
+
+@pytest.mark.parametrize(("name", "position", "value", "message"), OUT_OF_RANGE)
+def test_an_index_or_count_out_of_range_raises(name, position, value, message):
+    with pytest.raises(ValueError if "count" in message else IndexError, match=message):
+        getattr(ops, name)(*spoiled_example(name, position, value))
+
+
+def test_a_voxel_query_in_no_frame_raises():
+    arguments = example("voxel_query")
+    arguments[3][5, 0] = 2
+    with pytest.raises(IndexError, match="index 2 is out of range for an axis of size 2"):
+        ops.voxel_query(*arguments)
+
+
+ON_A_GPU = """
+import sys, torch, pcdet_ops
+arguments = [a.cuda() if torch.is_tensor(a) else a for a in torch.load(sys.argv[2])]
+getattr(pcdet_ops, sys.argv[1])(*arguments)
+torch.cuda.synchronize()
+"""
+
+
+@pytest.mark.parametrize(("name", "position", "value", "message"), [OUT_OF_RANGE[i] for i in (0, 5, 8, 11)])
+def test_on_a_gpu_it_is_a_device_side_assert(cuda, tmp_path, name, position, value, message):
+    """One case for each kernel. The assert ends the CUDA context, so each needs a process."""
+    torch.save(spoiled_example(name, position, value), tmp_path / "arguments.pt")
+    command = [sys.executable, "-c", ON_A_GPU, name, tmp_path / "arguments.pt"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert "device-side assert" in result.stderr and result.stdout.count(message) == 1
 
 
 def test_lists_that_point_outside_are_cut(device):

@@ -9,41 +9,110 @@ from scenes import on, random_boxes, seeds
 
 import pcdet_ops as ops
 from pcdet_ops.compat import iou3d_nms_cuda, roiaware_pool3d_cuda
+from pcdet_ops.wrappers import iou3d_nms
 
 
-@given(seed=seeds, shift=st.sampled_from([0.0, 70.0, 4000.0]))
-def test_overlap_matches_shapely(device, seed, shift):
+def exact_measures(a, b):
+    """The shared area, the IoU from above and the IoU of the volumes of two boxes, by shapely."""
     shapely = pytest.importorskip("shapely")
-    torch.manual_seed(seed)
-    a, b = random_boxes(9), random_boxes(12)
-    a[:, :2] += shift
-    b[:, :2] += shift
 
-    def polygon(box):
-        x, y, _, dx, dy, _, heading = box.tolist()
-        upright = shapely.box(x - dx / 2, y - dy / 2, x + dx / 2, y + dy / 2)
-        return shapely.affinity.rotate(upright, heading, use_radians=True)
+    def polygon(x, y, z, dx, dy, dz, heading):
+        upright = shapely.box(-dx / 2, -dy / 2, dx / 2, dy / 2)
+        turned = shapely.affinity.rotate(upright, heading, origin=(0, 0), use_radians=True)
+        return shapely.affinity.translate(turned, x - a[0], y - a[1])
 
-    def grazes(p, q):
-        return any(0 < shapely.Point(corner).distance(q) < 0.015 for corner in p.exterior.coords)
+    p, q = polygon(*a), polygon(*b)
+    area, heights, rise = p.intersection(q).area, (abs(a[5]), abs(b[5])), abs(a[2] - b[2])
+    volume = area * max(0, min(*heights, sum(heights) / 2 - rise))
+    return (
+        area,
+        area / (p.area + q.area - area),
+        volume / (p.area * heights[0] + q.area * heights[1] - volume),
+    )
 
+
+def assert_exact(device, a, b):
+    expected = torch.tensor(
+        [[exact_measures(p, q) for q in b.tolist()] for p in a.tolist()], dtype=torch.float64
+    )
+    areas, ious, ious_3d = expected.unbind(2)
+    for operator, wanted in ((ops.boxes_iou_bev, ious), (ops.boxes_iou3d, ious_3d)):
+        found = on(device, operator, a, b)
+        torch.testing.assert_close(found, wanted.float(), atol=1e-9, rtol=1e-6)
+        assert ((found >= 0) & (found <= 1)).all()
     found = on(device, ops.boxes_overlap_bev, a, b)
-    for p, row in zip(map(polygon, a), found.tolist(), strict=True):
-        for q, area in zip(map(polygon, b), row, strict=True):
-            exact = p.intersection(q).area
-            assert area == pytest.approx(exact, abs=0.08 if grazes(p, q) or grazes(q, p) else 1e-5)
-            assert area == 0 or p.distance(q) < 0.015
+    torch.testing.assert_close(found, areas.float(), atol=1e-9 * areas.max().item(), rtol=1e-6)
+    assert not found[areas == 0].any()
 
 
-def test_a_corner_within_a_centimetre_counts_as_inside(device):
-    square = torch.tensor([[0.0, 0, 0, 2, 2, 1, 0]])
-    shifted = square + torch.tensor([[0.005], [0.5]]) * torch.eye(7)[0]
-    assert on(device, ops.boxes_overlap_bev, square, shifted)[0].tolist() == pytest.approx([4.01, 3.0])
+@pytest.mark.parametrize("scale", [1e-30, 1e-6, 0.01, 1, 1e4, 1e18])
+@given(seed=seeds, shift=st.sampled_from([0, 70, 1e5]), width=st.sampled_from([1, 1e-4]))
+def test_overlap_matches_shapely_at_any_scale(device, scale, seed, shift, width):
+    torch.manual_seed(seed)
+    boxes = random_boxes(12)
+    boxes[:, :3] += shift
+    boxes[:, 3:6] *= torch.randn(12, 3).sign() * torch.tensor([1, width, 1])
+    boxes[:, :6] *= scale
+    assert_exact(device, boxes[:5], boxes[5:])
+
+
+@given(seed=seeds, nudge=st.sampled_from([1e-7, 1e-5, 1e-3]))
+def test_boxes_that_nearly_coincide(device, seed, nudge):
+    torch.manual_seed(seed)
+    boxes = random_boxes(1) + nudge * torch.randn(8, 7) * (torch.rand(8, 7) < 0.5)
+    boxes[:, 6] += torch.randint(2, (8,)) * math.pi
+    assert_exact(device, boxes[:4], boxes[4:] + nudge)
+
+
+def test_boxes_that_share_edges_and_corners(device):
+    boxes = torch.cat(
+        [torch.randint(-2, 3, (30, 3)) / 2, torch.randint(1, 4, (30, 3)), torch.zeros(30, 1)], 1
+    )
+    assert_exact(device, boxes, boxes)
+
+
+def test_a_speck_in_a_huge_box(device):
+    boxes = torch.tensor([[3.0, 1, 0, 1e-9, 1e-9, 1, 0.3], [0, 0, 0, 1e9, 1e9, 1, 2]])
+    areas = on(device, ops.paired_boxes_overlap_bev, boxes, boxes.flip(0))
+    torch.testing.assert_close(areas, torch.full((2,), 1e-18), atol=0, rtol=1e-6)
+
+
+def test_float64_boxes_keep_their_precision_in_map_coordinates(device):
+    boxes = random_boxes(12).double() + torch.tensor([4.5e5, 5.4e6, 0, 0, 0, 0, 0])
+    assert_exact(device, boxes[:5], boxes[5:])
+
+
+@pytest.mark.parametrize("value", [torch.nan, torch.inf, -torch.inf])
+def test_a_box_that_is_not_finite_overlaps_nothing(device, value):
+    box = torch.tensor([[0.0, 0, 0, 1, 1, 1, 0]])
+    spoiled = box.repeat(7, 1).fill_diagonal_(value)
+    assert not on(device, ops.boxes_iou3d, spoiled, torch.cat([box, spoiled])).any()
+    assert on(device, ops.boxes_iou_bev, box, spoiled).tolist() == [[0, 0, 1, 0, 0, 1, 0]]
+
+
+def test_only_openpcdets_names_count_a_corner_within_a_centimetre_as_inside(device):
+    boxes = torch.tensor([[0.0, 0, 0, 0.05, 0.05, 1, 0], [0.008, 0, 0, 0.05, 0.05, 1, 0]], device=device)
+    a, b, scores, compiled = boxes[:1], boxes[1:], boxes.new_ones(2), boxes.new_zeros(1, 1)
+    assert ops.boxes_iou_bev(a, b).item() == pytest.approx(42 / 58)
+    assert ops.nms(boxes, scores, 0.8).tolist() == [0, 1]
+
+    iou3d_nms_cuda.boxes_iou_bev_gpu(a, b, compiled)
+    wrapped = iou3d_nms.boxes_iou_bev, iou3d_nms.boxes_iou3d_gpu, iou3d_nms.boxes_aligned_iou3d_gpu
+    for iou in (compiled, iou3d_nms.boxes_bev_iou_cpu(a.cpu(), b.cpu()), *(f(a, b) for f in wrapped)):
+        assert iou.item() == pytest.approx(58 / 42, rel=1e-5)
+    assert iou3d_nms.nms_gpu(boxes, scores, 0.8)[0].tolist() == [0]
+    assert iou3d_nms_cuda.nms_gpu(boxes, torch.zeros(2, dtype=torch.int64), 0.8) == 1
+
+
+def test_openpcdets_iou_is_near_the_exact_one_for_boxes_of_everyday_size(device):
+    a, b = random_boxes(100), random_boxes(100)
+    errors = (on(device, iou3d_nms.boxes_iou_bev, a, b) - ops.boxes_iou_bev(a, b)).abs()
+    assert errors.max() < 0.03 and errors.quantile(0.95) < 1e-6
 
 
 def test_identical_and_empty_boxes(device):
     boxes = random_boxes(200)
-    torch.testing.assert_close(on(device, ops.paired_boxes_iou3d, boxes, boxes), torch.ones(200))
+    assert (on(device, ops.paired_boxes_iou3d, boxes, boxes) == 1).all()
     assert not on(device, ops.boxes_iou_bev, boxes, torch.zeros(1, 7)).any()
 
 
@@ -60,17 +129,29 @@ def test_a_tall_matrix_agrees_with_its_pairs(device):
 
 @given(
     seed=seeds,
-    count=st.integers(1, 700),
+    count=st.integers(1, 700) | st.just(1100),
+    scale=st.sampled_from([1e-4, 1, 1e6]),
     spread=st.sampled_from([0.5, 6, 40]),
     threshold=st.sampled_from([-1, 0, 0.125, 0.5, 0.75, 1.5]),
 )
-def test_nms_is_greedy(device, seed, count, spread, threshold):
+def test_nms_is_greedy(device, seed, count, scale, spread, threshold):
     torch.manual_seed(seed)
     boxes, scores = random_boxes(count, spread), torch.randint(50, (count,)).float()
+    boxes[:, :6] *= scale
+    boxes[::7, 3] *= -1
     order = scores.sort(descending=True, stable=True).indices
     expected = order[references.greedy_nms(ops.boxes_iou_bev(boxes[order], boxes[order]), threshold)]
     assert torch.equal(on(device, ops.nms, boxes, scores, threshold), expected)
     assert torch.equal(on(device, ops.nms_mask, boxes, scores, threshold).nonzero()[:, 0], expected.sort()[0])
+
+
+@pytest.mark.parametrize("threshold", [0.1, 0.7])
+def test_openpcdets_nms_is_greedy_by_its_own_iou(device, threshold):
+    boxes = random_boxes(700)
+    expected = references.greedy_nms(iou3d_nms.boxes_iou_bev(boxes, boxes), threshold)
+    assert (
+        iou3d_nms.nms_gpu(boxes.to(device), torch.ones(700, device=device), threshold)[0].tolist() == expected
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.int64, torch.int32])

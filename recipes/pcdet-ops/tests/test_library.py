@@ -1,4 +1,4 @@
-"""How the operators behave as citizens of torch."""
+"""How the operators work with the rest of torch."""
 
 import pytest
 import torch
@@ -72,6 +72,15 @@ def test_any_layout_and_index_type_will_do(device, name):
 
     arguments, operator = to(device, *example(name)), getattr(ops, name)
     torch.testing.assert_close(operator(*map(awkward, arguments)), operator(*arguments), atol=0, rtol=0)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", OPERATORS)
+def test_no_operator_warns(device, name):
+    result = first(getattr(ops, name)(*trainable_example(name, device)))
+    assert result.requires_grad == (name in DIFFERENTIABLE)
+    if result.requires_grad:
+        result.sum().backward()
 
 
 def test_geometry_records_no_history(device):

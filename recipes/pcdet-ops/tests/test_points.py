@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scenes import counts, lattice_points, on, seeds
 
 import pcdet_ops as ops
+from pcdet_ops.wrappers import pointnet2_stack
 
 
 @pytest.mark.parametrize("side", [3, 24, 1024])
@@ -16,6 +17,22 @@ def test_farthest_points_and_their_ties(device, size, side):
     clouds, width = lattice_points(2, size, side=side), min(1024, 1 << size.bit_length() - 1)
     expected = [references.farthest_points(cloud, 300, width) for cloud in clouds]
     assert on(device, ops.farthest_point_sample, clouds, 300).tolist() == expected
+
+
+@pytest.mark.parametrize("size", [300, 3000])
+def test_sampling_does_not_depend_on_the_unit(device, size):
+    cloud = torch.randn(1, size, 3)
+    expected, huge = ops.farthest_point_sample(cloud, 50), cloud * 2.0**40
+    assert torch.equal(on(device, ops.farthest_point_sample, huge, 50), expected)
+    assert torch.equal(
+        on(device, ops.stack_farthest_point_sample, huge[0], counts(size), counts(50), 50), expected[0]
+    )
+
+
+def test_openpcdets_sampling_takes_huge_distances_as_equal(device):
+    line = torch.tensor([[[0.0, 0, 0], [2e5, 0, 0], [9e5, 0, 0]]])
+    assert on(device, pointnet2_stack.farthest_point_sample, line, 2).tolist() == [[0, 2]]
+    assert on(device, pointnet2_stack.farthest_point_sample, line[:, [0, 2, 1]], 2).tolist() == [[0, 2]]
 
 
 def test_farthest_points_of_a_large_cloud(device):
@@ -48,7 +65,7 @@ def test_sampling_passes_over_points_that_are_not_finite(device, size):
 
 @given(
     seed=seeds,
-    sizes=st.lists(st.tuples(st.sampled_from([0, 5, 300, 9000]), st.integers(0, 20)), min_size=1, max_size=3),
+    sizes=st.lists(st.tuples(st.sampled_from([0, 5, 300, 9000]), st.integers(0, 40)), min_size=1, max_size=3),
     radius=st.sampled_from([0, 0.125, 0.5, 1.25, 100]),
     slots=st.sampled_from([1, 16, 70]),
     shift=st.sampled_from([0, 500_000]),
@@ -84,6 +101,26 @@ def test_stack_three_nn_with_too_few_points(device):
     distances, indices = on(device, ops.stack_three_nn, xyz, counts(1, 2), torch.zeros(2, 3), counts(1, 1))
     assert distances.tolist() == [[0, torch.inf, torch.inf], [2, 3, torch.inf]]
     assert indices.tolist() == [[0, 0, 0], [2, 1, 1]]
+
+
+def test_a_frame_with_no_points_interpolates_to_zero(device):
+    frames = torch.ones(3, 3), counts(0, 3, 0), torch.zeros(3, 3), counts(1, 1, 1)
+    _, indices = on(device, ops.stack_three_nn, *frames)
+    assert indices.tolist() == [[-1] * 3, [0, 1, 2], [-1] * 3]
+    ones = torch.ones(3, 3)
+    assert on(device, ops.stack_three_interpolate, ones, indices, ones)[:, 0].tolist() == [0, 3, 0]
+    _, openpcdets = on(device, pointnet2_stack.three_nn, *frames[2:], *frames[:2])
+    assert openpcdets.tolist() == [[0] * 3, [0, 1, 2], [3] * 3]
+
+
+@pytest.mark.parametrize("scale", [2.0**-60, 1, 2.0**55])
+def test_searches_among_outliers_at_any_scale(device, scale):
+    points, queries = lattice_points(1500) * scale, lattice_points(60) * scale
+    points[::50, 0], points[1::50, 1], points[2::50, 2], points[3::50, 0] = torch.nan, torch.inf, 3e38, -3e38
+    expected = references.ball_query(points, queries, scale, 8)
+    assert on(device, ops.ball_query, points[None], queries[None], scale, 8)[0].tolist() == expected
+    order = references.squared_distances(queries, points).sort(dim=1, stable=True).indices
+    assert on(device, ops.three_nn, points[None], queries[None])[1][0].tolist() == order[:, :3].tolist()
 
 
 @pytest.mark.parametrize("reach", [(0, 0, 0), (1, 3, 2), (2, 0, 9), (10**9, 10**9, 10**9)])

@@ -49,6 +49,9 @@ PCDET_HD T clamp(T value, T low, T high) {
 
 PCDET_HD int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+// For numbers that are not negative. A GPU divides in 32 bits several times faster than in 64.
+PCDET_HD int64_t divide(int64_t a, unsigned b) { return a >> 32 ? a / b : unsigned(a) / b; }
+
 PCDET_HD bool in_range(int index, int size) { return unsigned(index) < unsigned(size); }
 
 PCDET_HD bool is_finite(float value) { return fabsf(value) < INFINITY; }
@@ -63,7 +66,10 @@ PCDET_HD T load(const T* address) {
 #endif
 }
 
-// Returns the old value. Atomic on the GPU; the CPU code runs on one thread.
+// The `kNanoseconds` of an elementwise operator that calls `accumulate`: with no cost, no thread is started.
+constexpr int kOneThread = 0;
+
+// Returns the old value. Atomic on the GPU; on the CPU, only one thread may add to an address.
 template <class T>
 PCDET_HD T accumulate(T* address, T value) {
 #ifdef __CUDA_ARCH__
@@ -74,6 +80,16 @@ PCDET_HD T accumulate(T* address, T value) {
   return old;
 #endif
 }
+
+// An array of float32 or of float64.
+struct Reals {
+  const void* data;
+  bool is_double;
+
+  PCDET_HD double operator[](int64_t i) const {
+    return is_double ? load(static_cast<const double*>(data) + i) : load(static_cast<const float*>(data) + i);
+  }
+};
 
 // V neighbouring 4-byte elements, moved by one instruction. V is 1 or 4.
 template <class T, int V>

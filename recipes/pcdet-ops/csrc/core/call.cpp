@@ -30,9 +30,9 @@ class Ref {
 
 // Looked up once: a call then costs no search by name.
 struct {
-  PyObject *tensor, *float32, *float16, *bfloat16, *int32, *int64, *uint8;
+  PyObject *tensor, *float32, *float64, *float16, *bfloat16, *int32, *int64, *uint8;
   PyObject *dtype, *shape;
-  PyObject *data_ptr, *get_device, *is_contiguous;
+  PyObject *data_ptr, *get_device, *is_contiguous, *get_num_threads;
   PyObject *current_stream, *raw_alloc, *raw_delete;  // null if torch has no CUDA
 } torch;
 
@@ -72,6 +72,7 @@ bool Call::import_torch() try {
   auto get = [](PyObject* owner, const char* name) { return checked(PyObject_GetAttrString(owner, name)); };
   torch.tensor = get(module, "Tensor");
   torch.float32 = get(module, "float32");
+  torch.float64 = get(module, "float64");
   torch.float16 = get(module, "float16");
   torch.bfloat16 = get(module, "bfloat16");
   torch.int32 = get(module, "int32");
@@ -82,6 +83,7 @@ bool Call::import_torch() try {
   torch.data_ptr = get(torch.tensor, "data_ptr");
   torch.get_device = get(torch.tensor, "get_device");
   torch.is_contiguous = get(torch.tensor, "is_contiguous");
+  torch.get_num_threads = get(module, "get_num_threads");
   const Ref core(get(module, "_C"));
   if (PyObject_HasAttrString(core, "_cuda_cudaCachingAllocator_raw_alloc")) {
     torch.current_stream = get(core, "_cuda_getCurrentRawStream");
@@ -104,6 +106,10 @@ PyObject* Call::invoke(const Function& function, PyObject* const* arguments, ptr
   return nullptr;
 } catch (const std::bad_alloc&) {
   return PyErr_NoMemory();
+} catch (const std::out_of_range& error) {
+  return PyErr_Format(PyExc_IndexError, "%s", error.what());
+} catch (const std::invalid_argument& error) {
+  return PyErr_Format(PyExc_ValueError, "%s", error.what());
 } catch (const std::exception& error) {
   return PyErr_Format(PyExc_RuntimeError, "%s: %s", function.name, error.what());
 }
@@ -138,6 +144,8 @@ PyObject* Call::own(PyObject* object) {
   owned_.push_back(checked(object));
   return object;
 }
+
+int Call::torch_thread_count() { return int(PyLong_AsLong(Ref(apply(torch.get_num_threads)))); }
 
 void* Call::allocate(size_t bytes) {
   if (ordinal < 0) {
@@ -261,6 +269,14 @@ float* Call::floats(Shape shape) { return static_cast<float*>(typed(shape, torch
 int* Call::ints(Shape shape) { return static_cast<int*>(typed(shape, torch.int32)); }
 int64_t* Call::longs(Shape shape) { return static_cast<int64_t*>(typed(shape, torch.int64)); }
 uint8_t* Call::bytes(Shape shape) { return static_cast<uint8_t*>(typed(shape, torch.uint8)); }
+
+Reals Call::reals(Shape shape) {
+  PyObject* tensor = next_tensor();
+  const Ref dtype(PyObject_GetAttr(tensor, torch.dtype));
+  if (dtype != torch.float32 && dtype != torch.float64)
+    reject(PyExc_TypeError, "must be torch.float32 or torch.float64, not " + text(dtype));
+  return {data(tensor, shape), dtype == torch.float64};
+}
 
 float* Call::widened(Shape shape, bool output) {
   PyObject* tensor = next_tensor();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/device.h"
+#include "cpu/elementwise.h"
 
 struct _object;  // PyObject; only core/call.cpp and core/module.cpp include Python.h
 
@@ -56,6 +57,7 @@ class Call final : public Device {
   Size size();
   float real();
   float* floats(Shape shape);
+  Reals reals(Shape shape);
   int* ints(Shape shape);
   int64_t* longs(Shape shape);
   uint8_t* bytes(Shape shape);
@@ -93,8 +95,9 @@ class Call final : public Device {
   void run(const Op& op) {
     if constexpr (kWithCuda)
       if (ordinal >= 0) return cuda::run(*this, op);
+    Threads threads(torch_thread_count());
     Unlocked unlocked;
-    compute(op);
+    compute(threads, op);
   }
 
   void fill(void* address, int byte, size_t bytes);
@@ -109,6 +112,7 @@ class Call final : public Device {
   Call(const Function& function, _object* const* arguments) : function_(function), arguments_(arguments) {}
   ~Call();
 
+  static int torch_thread_count();
   void* allocate(size_t bytes) override;
   _object* next_tensor();
   void* typed(Shape shape, _object* dtype);

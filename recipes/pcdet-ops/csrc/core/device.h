@@ -35,14 +35,4 @@ void download(Device& device, void* host, const void* source, size_t bytes);  //
 
 }  // namespace cuda
 
-// An operator that is `rows()` x `columns()` independent calls of `op(row, column)` needs no more code
-// for either device. The others overload this function.
-template <class Op>
-void compute(const Op& op) {
-  int64_t rows = op.rows();
-  int columns = op.columns();
-  for (int64_t row = 0; row < rows; ++row)
-    for (int column = 0; column < columns; ++column) op(row, column);
-}
-
 }  // namespace pcdet

@@ -20,6 +20,20 @@ struct Point {
   PCDET_HD float norm2() const { return fmaf(z, z, fmaf(x, x, y * y)); }
 };
 
+// For cutting space into cells. Beyond this many cells from the origin, all are taken as one; up to it, a
+// double tells them apart with bits to spare.
+constexpr double kLastCell = 1e12;
+
+// The square of a larger radius may overflow, and then bounds nothing.
+PCDET_HD bool is_bounded(float radius) { return fabsf(radius) < 1e18f; }
+
+// No point that a float32 test finds within `radius` is farther than this. The factor is room for rounding;
+// the square of an offset below the other term may vanish.
+template <class Real = double>
+PCDET_HD Real safe_reach(float radius) {
+  return Real(fabsf(radius)) * Real(1.001) + Real(1e-18);
+}
+
 // The support points that a query may see.
 struct Frame {
   int64_t begin;
@@ -27,8 +41,8 @@ struct Frame {
   int64_t queries_end;  // the first query of a later frame
 };
 
-// Batched frames (equal sizes, no counts) or stacked ones. Counts are on the device and cannot be
-// checked without a stall, so they are cut to fit the tensors.
+// Batched frames (equal sizes, no counts) or stacked ones. Counts are cut to fit the tensors, so that
+// wrong ones can reach no other memory.
 struct Frames {
   int64_t count, supports, queries;  // the last two are totals
   const int* support_counts;
@@ -47,7 +61,7 @@ struct Frames {
 
   PCDET_HD Frame of(int64_t query) const {
     if (!query_counts) {
-      int64_t frame = query >> 32 ? query / queries_each : unsigned(query) / unsigned(queries_each);
+      int64_t frame = divide(query, queries_each);
       return {frame * supports_each, supports_each, (frame + 1) * queries_each};
     }
     int begin = 0, queries_end = 0;

@@ -19,17 +19,19 @@ struct Tiling {
 template <int Taps>
 Tiling plan(const Device& device, const Lookup<Taps>& lookup, int pack) {
   constexpr size_t kSharedBudget = 64 * 1024;
+  constexpr int kMostStagedRows = 16, kBlocksPerProcessor = 2;
   Limits limit = limits(device);
   int64_t row_bytes = sizeof(float) * greater(lookup.table_size, 1);
   int64_t fitting = lesser(kSharedBudget, limit.shared_memory) / row_bytes;
   int64_t reuse = lookup.outputs * Taps / greater(lookup.table_size, 1);
   Tiling tiling;
   tiling.staged = fitting > 0 && reuse > 0;
-  tiling.channels = int(lesser<int64_t>(lookup.channels, tiling.staged ? lesser<int64_t>(fitting, 16) : 1));
+  tiling.channels =
+      int(lesser<int64_t>(lookup.channels, tiling.staged ? lesser<int64_t>(fitting, kMostStagedRows) : 1));
   tiling.channel_tiles = ceil_div(lookup.channels, tiling.channels);
   int64_t tiles = int64_t(lookup.frames) * tiling.channel_tiles, step = kThreads * (tiling.staged ? pack : 1);
-  int64_t parts =
-      tiling.staged ? clamp<int64_t>(2 * limit.processors / tiles, 1, reuse) : ceil_div(lookup.outputs, step);
+  int64_t parts = tiling.staged ? clamp<int64_t>(kBlocksPerProcessor * limit.processors / tiles, 1, reuse)
+                                : ceil_div(lookup.outputs, step);
   tiling.part_size = ceil_div(lookup.outputs, parts * step) * step;
   tiling.parts = ceil_div(lookup.outputs, tiling.part_size);
   tiling.geometry = {tiles * tiling.parts, kThreads, tiling.staged ? size_t(row_bytes * tiling.channels) : 0};
@@ -55,11 +57,11 @@ struct Tile {
 
 // The indices and weights of V outputs.
 template <int Taps, int V>
-struct Taken {
+struct OutputTaps {
   int index[Taps * V];
   float weight[Taps * V];
 
-  PCDET_DEVICE Taken(const Lookup<Taps>& lookup, int64_t output) {
+  PCDET_DEVICE OutputTaps(const Lookup<Taps>& lookup, int64_t output) {
 #pragma unroll
     for (int t = 0; t < Taps; ++t) {
       auto indices = Pack<int, V>::from(lookup.indices + output * Taps + t * V);
@@ -83,14 +85,14 @@ __global__ void __launch_bounds__(kThreads) gather(const Gather<Taps> op, const 
     __syncthreads();
   }
   for (int64_t j = tile.begin + threadIdx.x * V; j < tile.end; j += kThreads * V) {
-    const Taken<Taps, V> taken(lookup, tile.frame * lookup.outputs + j);
+    const OutputTaps<Taps, V> taps(lookup, tile.frame * lookup.outputs + j);
     const float* row = Staged ? staged : rows;
     float* out = op.dense + tile.first_row * lookup.outputs + j;
     for (int c = 0; c < tile.channels; ++c, row += lookup.table_size, out += lookup.outputs) {
       Pack<float, V> values;
 #pragma unroll
       for (int v = 0; v < V; ++v)
-        values.at[v] = lookup.blend(row, taken.index + v * Taps, taken.weight + v * Taps);
+        values.at[v] = lookup.blend(row, taps.index + v * Taps, taps.weight + v * Taps);
       values.store(out);
     }
   }

@@ -47,9 +47,12 @@ bool launch_together(Device& device, void (*kernel)(Parameters...), Geometry geo
   cudaError_t status =
       cudaLaunchCooperativeKernel((void*)kernel, unsigned(geometry.blocks), geometry.threads, addresses,
                                   geometry.shared_memory, cudaStream_t(device.stream));
-  if (status != cudaErrorCooperativeLaunchTooLarge) return check(status), true;
-  cudaGetLastError();
-  return false;
+  if (status == cudaErrorCooperativeLaunchTooLarge) {
+    cudaGetLastError();
+    return false;
+  }
+  check(status);
+  return true;
 }
 
 // Naming a least number of blocks stops ptxas from saving registers by issuing loads late.

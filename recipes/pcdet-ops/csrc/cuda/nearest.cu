@@ -35,7 +35,8 @@ PCDET_DEVICE Grid sort_tile(Tile& tile, const float* points, int first, int end)
   __syncthreads();
   for (int cell = threadIdx.x; cell < kCells; cell += kThreads) tile.starts[cell] = 0;
   x = x.of_block(), y = y.of_block();
-  Grid grid{x.low, y.low, clamp(kSide / fmaxf(x.high - x.low, y.high - y.low), 0.f, 1e30f)};
+  constexpr float kFiniteScale = 1e30f;  // for points that all coincide
+  Grid grid{x.low, y.low, clamp(kSide / fmaxf(x.high - x.low, y.high - y.low), 0.f, kFiniteScale)};
   int ranks[kEach];
 #pragma unroll
   for (int k = 0; k < kEach; ++k)
@@ -83,7 +84,7 @@ PCDET_DEVICE void search_window(const Tile& tile, Window window, Point query, Ne
 // Searches ever larger windows, until one holds every cell within reach of the third nearest point.
 PCDET_DEVICE void search_tile(const Tile& tile, Grid grid, Point query, Nearest& nearest) {
   auto within_reach = [&] {
-    float reach = sqrtf(nearest.distance[2]) * 1.001f + 1e-18f;
+    float reach = safe_reach<float>(sqrtf(nearest.distance[2]));
     return Window{grid.column(query.x - reach), grid.column(query.x + reach), grid.row(query.y - reach),
                   grid.row(query.y + reach)};
   };
@@ -120,7 +121,7 @@ __global__ void __launch_bounds__(kThreads) three_nearest(const ThreeNearest op)
 
 constexpr int kListWarps = 2;
 
-// A warp takes one list, and each lane one centre.
+// One warp handles one list, and each lane one centre.
 __global__ void __launch_bounds__(32 * kListWarps) three_nearest_listed(const ThreeNearestListed op) {
   __shared__ float4 staged_by_warp[kListWarps][32];
   float4* staged = staged_by_warp[warp()];

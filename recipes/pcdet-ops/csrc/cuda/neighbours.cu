@@ -7,11 +7,11 @@ constexpr int kWarps = 4, kThreads = 32 * kWarps, kIndexThreads = 256;
 
 PCDET_DEVICE int64_t own_query() { return int64_t(blockIdx.x) * kWarps + warp(); }
 
-Geometry warp_a_query(int64_t queries) { return {ceil_div(queries, kWarps), kThreads}; }
+Geometry one_warp_per_query(int64_t queries) { return {ceil_div(queries, kWarps), kThreads}; }
 
 __global__ void __launch_bounds__(kIndexThreads)
     file_points(const float* points, int size, const SlabIndex index) {
-  constexpr int kSlabs = SlabIndex::kSlabs, kGroups = kIndexThreads / 128;
+  constexpr int kSlabs = SlabIndex::kSlabs, kGroups = kIndexThreads / SlabIndex::kGroupSize;
   __shared__ uint4 bits[2][kSlabs][kGroups];
   for (int i = threadIdx.x; i < 2 * kSlabs * kGroups; i += kIndexThreads) (&bits[0][0][0])[i] = {};
   int i = blockIdx.x * kIndexThreads + threadIdx.x;
@@ -22,6 +22,7 @@ __global__ void __launch_bounds__(kIndexThreads)
     atomicOr(reinterpret_cast<unsigned*>(bits[1][index.slab(p.y)]) + warp(), 1u << lane());
   }
   __syncthreads();
+  // A slab's bitmap takes in the two slabs beside it.
   for (int j = threadIdx.x; j < 2 * kSlabs * kGroups; j += kIndexThreads) {
     int group = j % kGroups, slab = j / kGroups % kSlabs, axis = j / kGroups / kSlabs;
     uint4 a = bits[axis][(slab + kSlabs - 1) % kSlabs][group], b = bits[axis][slab][group];
@@ -33,14 +34,13 @@ __global__ void __launch_bounds__(kIndexThreads)
 
 SlabIndex build_index(Device& device, const Search& search) {
   const Frames& frames = search.frames;
-  double radius = fabs(search.region.radius);
-  bool worthwhile = frames.queries > 0 && frames.supports > 512 * frames.count;
-  // Past 1e18 a squared radius overflows, and bounds nothing.
-  if (!worthwhile || frames.supports > kMaxSize || !(radius < 1e18)) return {};
+  constexpr int kLongestPlainScan = 512;  // points in a frame
+  bool worthwhile = frames.queries > 0 && frames.supports > kLongestPlainScan * frames.count;
+  if (!worthwhile || frames.supports > kMaxSize || !is_bounded(search.region.radius)) return {};
   int64_t blocks = ceil_div(frames.supports, kIndexThreads);
-  int groups = blocks * (kIndexThreads / 128);
+  int groups = blocks * (kIndexThreads / SlabIndex::kGroupSize);
   SlabIndex index{device.scratch<uint4>(int64_t(2) * SlabIndex::kSlabs * groups), groups,
-                  1 / (1.001 * radius + 1e-9)};
+                  1 / safe_reach(search.region.radius)};
   launch(device, file_points, {blocks, kIndexThreads}, search.points, int(frames.supports), index);
   return index;
 }
@@ -74,6 +74,17 @@ __global__ void __launch_bounds__(kThreads) neighbour_lists(const NeighbourLists
   for (int i = lane(); i < length; i += 32)
     if (in_range(unsigned(start) + i, op.capacity))
       op.neighbours[start + i] = int(frame.begin) + first.row[i];
+}
+
+// Of the lanes in `lanes`, the first one for each value.
+PCDET_DEVICE unsigned first_lane_of_each(int value, unsigned lanes) {
+  unsigned firsts = 0;
+  while (lanes) {
+    int first = first_lane(lanes);
+    firsts |= 1u << first;
+    lanes &= ~ballot(value == from_lane(value, first));
+  }
+  return firsts;
 }
 
 __global__ void __launch_bounds__(kThreads, 8) vector_pool(const VectorPool op, const SlabIndex index) {
@@ -122,10 +133,10 @@ __global__ void __launch_bounds__(kThreads, 8) vector_pool(const VectorPool op, 
       int* count = op.cell_counts + first_cell + cell;
       if (op.first_only) {
         __syncwarp();
-        unsigned open = accepted ? ballot((hits >> lane() & 1) && *count == 0) : hits;
-        for (hits = 0; open; open &= ~ballot(cell == from_lane(cell, first_lane(open)))) hits |= open & -open;
+        unsigned in_empty_cells = accepted ? ballot(has_own_lane(hits) && *count == 0) : hits;
+        hits = first_lane_of_each(cell, in_empty_cells);
       }
-      bool taken = (hits >> lane() & 1) && lanes_before(hits) < op.limit - accepted;
+      bool taken = has_own_lane(hits) && lanes_before(hits) < op.limit - accepted;
       if (taken) {
         rows[held + lanes_before(hits)] = {int(frame.begin) + point, cell};
         if (op.first_only) *count = 1;
@@ -135,7 +146,8 @@ __global__ void __launch_bounds__(kThreads, 8) vector_pool(const VectorPool op, 
       held += added, accepted += added;
       if (held > kHeld - 32) {
         pool_held();
-        write_held(from_lane(lane() == 0 ? atomicAdd(op.row_count, (unsigned long long)held) : 0, 0));
+        unsigned long long start = lane() == 0 ? atomicAdd(op.row_count, (unsigned long long)held) : 0;
+        write_held(from_lane(start, 0));
         held = 0;
         __syncwarp();
       }
@@ -148,8 +160,10 @@ __global__ void __launch_bounds__(kThreads, 8) vector_pool(const VectorPool op, 
   pool_held();
   __syncthreads();
   int before = 0, total = 0;
-  for (int w = 0; w < kWarps; total += held_counts[w++])
+  for (int w = 0; w < kWarps; ++w) {
     if (w == warp()) before = total;
+    total += held_counts[w];
+  }
   if (total == 0) return;
   if (threadIdx.x == 0) block_start = atomicAdd(op.row_count, (unsigned long long)total);
   __syncthreads();
@@ -158,14 +172,19 @@ __global__ void __launch_bounds__(kThreads, 8) vector_pool(const VectorPool op, 
 
 constexpr int kMaxWindow = 1 << 14;
 
-// Exact for dividends and divisors up to kMaxWindow.
+// Divides by multiplying with m, a little above 2^31 / d, and dropping 31 bits. For n and d up to kMaxWindow
+// that is exact if n * m / 2^31 exceeds n / d by less than 1 / d, so m may be too large by 1 part in
+// kMaxWindow. Rounding m up takes at most d / 2^31 = 2^-17 of that, and kExcess takes 2^-18.
 class Divisor {
  public:
-  PCDET_DEVICE explicit Divisor(int value) { magic_ = unsigned(__fdividef(0x1.00004p31f, value)) + 1; }
-  PCDET_DEVICE unsigned divide(unsigned dividend) const { return __umulhi(2 * dividend, magic_); }
+  PCDET_DEVICE explicit Divisor(int d) { multiplier_ = unsigned(__fdividef(0x1p31f * (1 + kExcess), d)) + 1; }
+  PCDET_DEVICE unsigned divide(unsigned n) const { return __umulhi(2 * n, multiplier_); }
 
  private:
-  unsigned magic_;
+  // More than the 2^-22 by which the fast division may fall short, so that m is never too small.
+  static constexpr float kExcess = 0x1p-18f;
+
+  unsigned multiplier_;
 };
 
 // The part of a window's axis that lies in the grid.
@@ -201,9 +220,9 @@ __global__ void __launch_bounds__(kThreads) voxel_query(const VoxelQuery op) {
 #pragma unroll
     for (int k = 0; k < kInFlight; ++k) {
       unsigned step = done + 32 * k + lane();
-      points[k] = step < window
-                      ? load(corner + (step + width.divide(step) * line_gap + area.divide(step) * plane_gap))
-                      : -1;
+      unsigned lines_done = width.divide(step), planes_done = area.divide(step);
+      unsigned offset = step + lines_done * line_gap + planes_done * plane_gap;
+      points[k] = step < window ? load(corner + offset) : -1;
     }
 #pragma unroll
     for (int k = 0; k < kInFlight; ++k)
@@ -221,17 +240,20 @@ __global__ void __launch_bounds__(kThreads) voxel_query(const VoxelQuery op) {
 
 template <>
 void run(Device& device, const BallQuery& op) {
-  launch(device, ball_query, warp_a_query(op.search.frames.queries), op, build_index(device, op.search));
+  launch(device, ball_query, one_warp_per_query(op.search.frames.queries), op,
+         build_index(device, op.search));
 }
 
 template <>
 void run(Device& device, const NeighbourLists& op) {
-  launch(device, neighbour_lists, warp_a_query(op.search.frames.queries), op, build_index(device, op.search));
+  launch(device, neighbour_lists, one_warp_per_query(op.search.frames.queries), op,
+         build_index(device, op.search));
 }
 
 template <>
 void run(Device& device, const VectorPool& op) {
-  launch(device, vector_pool, warp_a_query(op.search.frames.queries), op, build_index(device, op.search));
+  launch(device, vector_pool, one_warp_per_query(op.search.frames.queries), op,
+         build_index(device, op.search));
 }
 
 template <>
@@ -239,7 +261,7 @@ void run(Device& device, const VoxelQuery& op) {
   double window = (2. * op.range_x + 1) * (2. * op.range_y + 1) * (2. * op.range_z + 1);
   if (window > kMaxWindow || double(op.nz) * op.ny * op.nx > kMaxSize)
     return launch_elementwise(device, SerialVoxelQuery{op});
-  launch(device, voxel_query, warp_a_query(op.query_count), op);
+  launch(device, voxel_query, one_warp_per_query(op.query_count), op);
 }
 
 }  // namespace pcdet::cuda

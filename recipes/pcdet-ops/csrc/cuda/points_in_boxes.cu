@@ -7,11 +7,11 @@ namespace {
 
 constexpr int kThreads = 256;
 
-__global__ void __launch_bounds__(kThreads) first_box(const FirstBox op, int blocks_a_frame) {
+__global__ void __launch_bounds__(kThreads) first_box(const FirstBox op, int blocks_per_frame) {
   __shared__ Box boxes[kThreads];
   __shared__ Bounds bounds[kThreads];
-  int64_t frame = blockIdx.x / blocks_a_frame;
-  int i = blockIdx.x % blocks_a_frame * kThreads + threadIdx.x, found = -1;
+  int64_t frame = blockIdx.x / blocks_per_frame;
+  int i = blockIdx.x % blocks_per_frame * kThreads + threadIdx.x, found = -1;
   Point p = Point::at(op.points, frame * op.point_count + lesser(i, op.point_count - 1));
   for (int first = 0; first < op.box_count; first += kThreads) {
     int count = lesser(kThreads, op.box_count - first);
@@ -38,8 +38,8 @@ __global__ void __launch_bounds__(kThreads) first_box(const FirstBox op, int blo
 
 template <>
 void run(Device& device, const FirstBox& op) {
-  int blocks_a_frame = ceil_div(op.point_count, kThreads);
-  launch(device, first_box, {int64_t(op.frames) * blocks_a_frame, kThreads}, op, blocks_a_frame);
+  int blocks_per_frame = ceil_div(op.point_count, kThreads);
+  launch(device, first_box, {int64_t(op.frames) * blocks_per_frame, kThreads}, op, blocks_per_frame);
 }
 
 }  // namespace pcdet::cuda

@@ -1,4 +1,4 @@
-// A block takes one RoI and lists the points inside it in index order.
+// One block handles one RoI and lists the points inside it in index order.
 #include "cuda/launch.cuh"
 #include "cuda/warp.cuh"
 #include "ops/roi_pool.h"
@@ -8,8 +8,8 @@ namespace {
 
 constexpr int kThreads = 1024, kWarps = kThreads / 32;
 
-// Calls visit(point, count) with up to kThreads inside points at a time, one a thread, until it returns
-// false.
+// Calls visit(point, count) with up to kThreads inside points at a time, one for each thread, until it
+// returns false.
 template <class Visit>
 PCDET_DEVICE void visit_inside(const Box& box, const float* points, int size, Visit visit) {
   constexpr int kInFlight = 4;
@@ -78,7 +78,10 @@ __global__ void __launch_bounds__(kThreads) assign_cells(const AssignCells op) {
     bool leads = cell >= 0 && lane() == first_lane(alike);
     // The warps take their slots in turn, which keeps each cell's points in order.
     for (int turn = 0; 32 * turn < count; ++turn) {
-      if (leads && turn == warp()) slot = counts[cell], counts[cell] = slot + __popc(alike);
+      if (leads && turn == warp()) {
+        slot = counts[cell];
+        counts[cell] = slot + __popc(alike);
+      }
       __syncthreads();
     }
     slot = from_lane(slot, first_lane(alike)) + lanes_before(alike);
@@ -112,15 +115,15 @@ __global__ void __launch_bounds__(kThreads) choose_points(const PoolPoints op, i
 struct CopyRows {
   PoolPoints op;
   const int* chosen;
-  int runs_a_roi;
+  int runs_per_roi;
 
   static constexpr int kRun = 8;
-  int64_t rows() const { return int64_t(op.frames) * op.roi_count * runs_a_roi; }
+  int64_t rows() const { return int64_t(op.frames) * op.roi_count * runs_per_roi; }
   int columns() const { return 3 + op.channels; }
 
   __device__ void operator()(int64_t run, int column) const {
-    unsigned roi = run >> 32 ? run / runs_a_roi : unsigned(run) / runs_a_roi;
-    int first = int(run - int64_t(roi) * runs_a_roi) * kRun, width = 3 + op.channels;
+    unsigned roi = divide(run, runs_per_roi);
+    int first = int(run - int64_t(roi) * runs_per_roi) * kRun, width = 3 + op.channels;
     const int* list = chosen + int64_t(roi) * (op.samples + 1);
     int count = load(list);
     if (count == 0) return;

@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(kSmallThreads) sample_small(const Sampling op)
     int i = lesser<int>(k * kSmallThreads + threadIdx.x, cloud.size - 1);
     Point p = points[k] = Point::at(cloud.points, i);
     all[k * kSmallThreads + threadIdx.x] = {p.x, p.y, p.z, 0};
-    distances[k] = Cloud::start_distance(p);
+    distances[k] = cloud.start_distance(p);
     priorities[k] = cloud.priority(i);
   }
   __syncthreads();
@@ -64,12 +64,12 @@ constexpr int kGroups = 4, kRanked = 32 * kGroups;
 constexpr int kPostSize = 4, kMaxPosts = kThreads / kPostSize;
 
 struct Team {
-  int blocks, posts_a_block;
+  int blocks, posts_per_block;
   float4* points;  // shuffled; w is the distance to the nearest pick
   uint32_t* priorities;
-  Key* boards;  // two a cloud, used in turn, zeroed
+  Key* boards;  // where the blocks post their keys: two for each cloud, used in turn, zeroed
 
-  PCDET_HD int board_size() const { return blocks * posts_a_block * kPostSize; }
+  PCDET_HD int board_size() const { return blocks * posts_per_block * kPostSize; }
 };
 
 struct TopTwo {
@@ -95,10 +95,13 @@ class Share {
     size = lesser(each, cloud.size - begin);
     points_ = team.points + cloud.begin + begin, priorities_ = team.priorities + cloud.begin + begin;
     for (int i = threadIdx.x; i < size; i += kThreads) {
-      // Neighbours in a sweep are about equally far, and would crowd one post. This prime scatters them.
-      int index = (begin + i) * 2654435761ull % cloud.size;
+      // Neighbours in a sweep are about equally far, and would crowd one post. Multiplying by a prime above
+      // any cloud's size permutes them. This one is near 2^32 divided by the golden ratio.
+      constexpr uint64_t kPrime = 2654435761;
+      static_assert(kPrime > kMaxSize);
+      int index = (begin + i) * kPrime % cloud.size;
       Point p = Point::at(cloud.points, index);
-      float4 point = {p.x, p.y, p.z, Cloud::start_distance(p)};
+      float4 point = {p.x, p.y, p.z, cloud.start_distance(p)};
       if (i < kThreads) own_ = point, own_priority_ = cloud.priority(index);
       else points_[i] = point, priorities_[i] = cloud.priority(index);
     }
@@ -146,9 +149,9 @@ PCDET_DEVICE Key exchange(const Team& team, int member, int turn, const Round& r
   volatile Key* board =
       team.boards + (int64_t(blockIdx.x / team.blocks) * 2 + (turn & 1)) * team.board_size();
   Key stamp = turn & 2 ? 0 : kStampBit;
-  if (warp() < team.posts_a_block) {
+  if (warp() < team.posts_per_block) {
     TopTwo top;
-    for (int i = threadIdx.x; i < threads_in_use; i += 32 * team.posts_a_block) {
+    for (int i = threadIdx.x; i < threads_in_use; i += 32 * team.posts_per_block) {
       top.add(round.firsts[i]);
       top.second = greater(top.second, round.seconds[i]);
     }
@@ -160,7 +163,7 @@ PCDET_DEVICE Key exchange(const Team& team, int member, int turn, const Round& r
       if (lane() == k) posted = best;
     }
     if (lane() < kPostSize)
-      board[(member * team.posts_a_block + warp()) * kPostSize + lane()] = posted | stamp;
+      board[(member * team.posts_per_block + warp()) * kPostSize + lane()] = posted | stamp;
   }
   __syncthreads();  // polling any sooner would only slow the posts down
   Key key = stamp;
@@ -182,7 +185,7 @@ PCDET_DEVICE Key list_candidates(Round& round, Key key) {
 }
 
 PCDET_DEVICE void rank_candidates(const Cloud& cloud, Round& round, int count) {
-  constexpr int kShare = 4;  // threads a candidate
+  constexpr int kShare = 4;  // threads for each candidate
   for (int i = threadIdx.x / kShare; i - lane() / kShare < count; i += kThreads / kShare) {
     Key key = round.candidates[lesser(i, count - 1)];
     Point p = Point::at(cloud.points, cloud.index_of(uint32_t(key)));
@@ -243,7 +246,7 @@ PCDET_DEVICE void choose_picks(const Cloud& cloud, Round& round, int count, Key 
 #pragma unroll
   for (int g = 0; g < kGroups; ++g) {
     int i = 32 * g + lane();
-    bool picked = (kept[g] >> lane() & 1) && round.keys[i] > floor;
+    bool picked = has_own_lane(kept[g]) && round.keys[i] > floor;
     unsigned mask = ballot(picked);
     int slot = picks + lanes_before(mask);
     if (picked) round.picks[slot] = round.ranked[i];
@@ -266,7 +269,9 @@ __global__ void __launch_bounds__(kThreads) sample_large(const Sampling op, cons
     if (threadIdx.x == 0 && member == 0) cloud.out[0] = cloud.first_index;
     __syncthreads();
 
-    for (int turn = 0; (done += round.pick_count) < cloud.samples; ++turn) {
+    for (int turn = 0;; ++turn) {
+      done += round.pick_count;
+      if (done >= cloud.samples) break;
       share.apply_picks(round);
       __syncthreads();
       Key key = exchange(team, member, turn, round, lesser(share.size, kThreads));
@@ -296,14 +301,14 @@ void run(Device& device, const Sampling& op) {
   if (!op.sizes && op.size <= 8 * kSmallThreads)
     return launch(device, sample_small<8>, {op.clouds, kSmallThreads}, op);
   if (op.clouds == 0) return;
-  constexpr int kLeastShare = 256;
+  constexpr int kLeastShare = 256;  // points for each block
   int64_t total = op.sizes ? op.size : int64_t(op.clouds) * op.size;
   Team team{1, 0, device.scratch<float4>(total), device.scratch<uint32_t>(total), nullptr};
   Limits limit = limits(device);
   int most = lesser(lesser(limit.processors / op.clouds, op.size / kLeastShare), kMaxPosts);
   while (limit.cooperative && 2 * team.blocks <= most) team.blocks *= 2;
   for (;; team.blocks /= 2) {
-    team.posts_a_block = lesser(kMaxPosts / team.blocks, kThreads / 32);
+    team.posts_per_block = lesser(kMaxPosts / team.blocks, kThreads / 32);
     int64_t keys = int64_t(2) * op.clouds * team.board_size();
     team.boards = device.scratch<Key>(keys);
     fill(device, team.boards, 0, keys * sizeof(Key));

@@ -42,11 +42,18 @@ struct Parts {
   int* run_counts;
 };
 
+// A number of runs and one of terms share an int, so that one prefix sum serves both.
+constexpr int kTermBits = 16;
+static_assert(3 * kMaxPart < 1 << kTermBits);
+PCDET_DEVICE int runs_of(int packed) { return packed >> kTermBits; }
+PCDET_DEVICE int terms_of(int packed) { return packed & ((1 << kTermBits) - 1); }
+
+// A counting sort of one part's terms by their points.
 template <int Taps>
 __global__ void __launch_bounds__(kSortThreads)
     sort_terms(const Lookup<Taps> lookup, const Parts<Taps> parts) {
   constexpr int kEach = Taps * kMaxPart / kSortThreads, kPointsEach = kMaxTable / kSortThreads;
-  __shared__ int offsets[kMaxTable];  // of runs in the high half, of terms in the low
+  __shared__ int offsets[kMaxTable];  // of runs and of terms
   int64_t begin = int64_t(blockIdx.x % parts.count) * parts.size,
           slot = int64_t(blockIdx.x) * parts.size * Taps;
   int64_t first = (blockIdx.x / parts.count * lookup.outputs + begin) * Taps;
@@ -69,19 +76,20 @@ __global__ void __launch_bounds__(kSortThreads)
 #pragma unroll
   for (int k = 0; k < kPointsEach; ++k) {
     int& count = offsets[k * kSortThreads + threadIdx.x];
-    count |= (count + kMaxRun - 1) / kMaxRun << 16;
+    int runs = (count + kMaxRun - 1) / kMaxRun;
+    count |= runs << kTermBits;
   }
   int total = block_offsets<kPointsEach>(offsets);
-  if (threadIdx.x == 0) parts.run_counts[blockIdx.x] = total >> 16;
+  if (threadIdx.x == 0) parts.run_counts[blockIdx.x] = runs_of(total);
 #pragma unroll
   for (int k = 0; k < kEach; ++k) {
     if (ranks[k] < 0) continue;
-    int point = points[k], offset = offsets[point], position = (offset & 0xffff) + ranks[k];
+    int point = points[k], offset = offsets[point], position = terms_of(offset) + ranks[k];
     parts.terms[slot + position] = terms[k];
     if (ranks[k] % kMaxRun) continue;
-    int end = (point + 1 < kMaxTable ? offsets[point + 1] : total) & 0xffff;
-    parts.runs[slot + (offset >> 16) + ranks[k] / kMaxRun] = {point, uint16_t(position),
-                                                              uint16_t(lesser(end - position, kMaxRun))};
+    int end = terms_of(point + 1 < kMaxTable ? offsets[point + 1] : total);
+    parts.runs[slot + runs_of(offset) + ranks[k] / kMaxRun] = {point, uint16_t(position),
+                                                               uint16_t(lesser(end - position, kMaxRun))};
   }
 }
 

@@ -13,14 +13,15 @@ namespace pcdet::cuda {
 
 struct SlabIndex {
   static constexpr int kSlabs = 128;
+  static constexpr int kGroupBits = 7, kGroupSize = 1 << kGroupBits;  // the points that one uint4 marks
 
-  uint4* bitmaps = nullptr;  // [axis][slab][groups], 128 points a group; null if a plain scan is quicker
+  uint4* bitmaps = nullptr;  // [axis][slab][groups]; null if a plain scan is quicker
   int groups = 0;
   double scale = 0;
 
   // In double, so that points far from the origin are still filed to within a slab.
   PCDET_DEVICE int slab(float coordinate) const {
-    return int(__double2ll_rd(clamp(coordinate * scale, -1e12, 1e12)) & (kSlabs - 1));
+    return int(__double2ll_rd(clamp(coordinate * scale, -kLastCell, kLastCell)) & (kSlabs - 1));
   }
 
   PCDET_DEVICE uint4* bitmap(int axis, int slab) const {
@@ -38,7 +39,7 @@ struct FirstHits {
   PCDET_DEVICE bool add(unsigned hits, int index) {
     if (found == 0) first = from_lane(index, first_lane(hits));
     int slot = found + lanes_before(hits);
-    if ((hits >> lane() & 1) && slot < slots) row[slot] = index;
+    if (has_own_lane(hits) && slot < slots) row[slot] = index;
     found += __popc(hits);
     return found < slots;
   }
@@ -48,6 +49,29 @@ struct FirstHits {
     for (int slot = found + lane(); found && slot < slots; slot += 32) row[slot] = first;
   }
 };
+
+// Each lane has 128 bits, of which `own` are set; `through` is the running sum of `own`. Returns the
+// position, among the warp's 32 * 128 bits, of the set bit that has `rank` set bits below it.
+PCDET_DEVICE int nth_bit_of_warp(uint4 bits, int own, int through, int rank) {
+  int owner = 0;  // found by bisection
+#pragma unroll
+  for (int step = 16; step; step /= 2)
+    if (from_lane(through, owner + step - 1) <= rank) owner += step;
+  rank -= from_lane(through - own, owner);
+  int position = owner * SlabIndex::kGroupSize;
+  unsigned low = from_lane(bits.x, owner), high = from_lane(bits.y, owner);
+  unsigned third = from_lane(bits.z, owner), fourth = from_lane(bits.w, owner);
+  // Narrows the owner's four words down to two, and then to one.
+  if (int passed = __popc(low) + __popc(high); rank >= passed) {
+    rank -= passed, position += 64;
+    low = third, high = fourth;
+  }
+  if (int passed = __popc(low); rank >= passed) {
+    rank -= passed, position += 32;
+    low = high;
+  }
+  return position + nth_bit(low, rank);
+}
 
 // Calls visit(lanes with a neighbour, its frame index, its offset) until that returns false.
 template <class Visit>
@@ -68,14 +92,14 @@ PCDET_DEVICE void visit_neighbours(const Search& search, const SlabIndex& index,
   }
 
   const uint4 *by_x = index.bitmap(0, index.slab(centre.x)), *by_y = index.bitmap(1, index.slab(centre.y));
-  int begin = int(frame.begin), last_group = (begin + frame.size - 1) >> 7;
+  int begin = int(frame.begin), last_group = (begin + frame.size - 1) >> SlabIndex::kGroupBits;
   uint4 next_x = {}, next_y = {};
   auto fetch = [&](int group) {
     next_x = {};
     if (group <= last_group) next_x = load(by_x + group), next_y = load(by_y + group);
   };
-  fetch((begin >> 7) + lane());
-  for (int group = begin >> 7; group <= last_group; group += 32) {
+  fetch((begin >> SlabIndex::kGroupBits) + lane());
+  for (int group = begin >> SlabIndex::kGroupBits; group <= last_group; group += 32) {
     uint4 bits = {next_x.x & next_y.x, next_x.y & next_y.y, next_x.z & next_y.z, next_x.w & next_y.w};
     fetch(group + 32 + lane());
     if (!ballot(bits.x | bits.y | bits.z | bits.w)) continue;
@@ -83,17 +107,9 @@ PCDET_DEVICE void visit_neighbours(const Search& search, const SlabIndex& index,
     int through = warp_running_sum(own), total = from_lane(through, 31);
     for (int done = 0; done < total; done += 32) {
       // Lane i takes candidate done + i, from whichever lane holds its bit.
-      int rank = done + lane(), owner = 0;
-#pragma unroll
-      for (int step = 16; step; step /= 2)
-        if (from_lane(through, owner + step - 1) <= rank) owner += step;
-      int left = rank - from_lane(through - own, owner), bit = 0;
-      unsigned word = from_lane(bits.x, owner), second = from_lane(bits.y, owner);
-      unsigned third = from_lane(bits.z, owner), fourth = from_lane(bits.w, owner);
-      if (int half = __popc(word) + __popc(second); left >= half)
-        left -= half, bit = 64, word = third, second = fourth;
-      if (int quarter = __popc(word); left >= quarter) left -= quarter, bit += 32, word = second;
-      if (!offer(rank < total ? (group + owner) * 128 + bit + nth_bit(word, left) - begin : -1)) return;
+      int rank = done + lane();
+      int point = group * SlabIndex::kGroupSize + nth_bit_of_warp(bits, own, through, rank);
+      if (!offer(rank < total ? point - begin : -1)) return;
     }
   }
 }

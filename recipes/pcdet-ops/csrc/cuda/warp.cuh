@@ -13,6 +13,7 @@ PCDET_DEVICE int lane() { return threadIdx.x & 31; }
 PCDET_DEVICE int warp() { return threadIdx.x >> 5; }
 PCDET_DEVICE unsigned ballot(bool vote) { return __ballot_sync(kAllLanes, vote); }
 PCDET_DEVICE int first_lane(unsigned mask) { return __ffs(mask) - 1; }
+PCDET_DEVICE bool has_own_lane(unsigned mask) { return mask >> lane() & 1; }
 PCDET_DEVICE int lanes_before(unsigned mask) { return __popc(mask & ((1u << lane()) - 1)); }
 
 template <class T>
@@ -82,19 +83,25 @@ struct Span {
   }
 };
 
-// Replaces the block's `Each` counts a thread, in shared memory, by the sums before them. Returns the total.
+// An exclusive prefix sum, in place, of `Each` counts for each thread of the block. Returns the total.
 template <int Each>
 PCDET_DEVICE int block_offsets(int* counts) {
   __shared__ int totals[32];
   __syncthreads();
   int own[Each], sum = 0;
-  for (int i = 0; i < Each; ++i) sum += own[i] = counts[threadIdx.x * Each + i];
+  for (int i = 0; i < Each; ++i) {
+    own[i] = counts[threadIdx.x * Each + i];
+    sum += own[i];
+  }
   int running = warp_running_sum(sum);
   if (lane() == 31) totals[warp()] = running;
   __syncthreads();
   int total = lane() < blockDim.x / 32 ? totals[lane()] : 0, running_total = warp_running_sum(total);
   int offset = from_lane(running_total - total, warp()) + running - sum;
-  for (int i = 0; i < Each; offset += own[i++]) counts[threadIdx.x * Each + i] = offset;
+  for (int i = 0; i < Each; ++i) {
+    counts[threadIdx.x * Each + i] = offset;
+    offset += own[i];
+  }
   __syncthreads();
   return from_lane(running_total, 31);
 }

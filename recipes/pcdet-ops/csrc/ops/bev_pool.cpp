@@ -1,6 +1,7 @@
 #include "ops/bev_pool.h"
 
 #include "core/call.h"
+#include "ops/checks.h"
 
 namespace pcdet {
 
@@ -11,6 +12,13 @@ static Intervals read_intervals(Call& call, Size& rows) {
   call.require(double(intervals.frames) * intervals.depth * intervals.height * intervals.width <= kMaxSize,
                "the grid has too many cells");
   return intervals;
+}
+
+static void compute(const Threads&, const CheckIntervals& op) { run_check(op); }
+
+PCDET_FUNCTION(check_intervals, "coords, lengths, starts, B, D, H, W") {
+  Size n;
+  call.run(CheckIntervals{read_intervals(call, n)});
 }
 
 PCDET_FUNCTION(bev_pool, "x, coords, lengths, starts, B, D, H, W") {
@@ -30,7 +38,7 @@ PCDET_FUNCTION(bev_pool_grad, "grad_out, coords, lengths, starts, B, D, H, W") {
   call.require(intervals.frames == b && intervals.depth == d && intervals.height == h && intervals.width == w,
                "`grad_out` must have shape [B, D, H, W, C]");
   int* cells = call.scratch<int>(n);
-  call.fill(cells, 0xff, sizeof(int) * n);
+  call.fill(cells, 0xff, sizeof(int) * n);  // all -1
   call.run(LabelRows{intervals, cells});
   float* grad_in = call.returns_tensor({n, c}, false);
   if (packable(c, grid, grad_in)) return call.run(BevPoolGrad<4>{cells, grid, grad_in, n, c});

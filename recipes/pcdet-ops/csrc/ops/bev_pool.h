@@ -32,6 +32,7 @@ struct BevPool {
   float* grid;
   int channels;
 
+  static constexpr int kNanoseconds = 20;
   int64_t rows() const { return intervals.count; }
   int columns() const { return channels / V; }
 
@@ -67,6 +68,7 @@ struct LabelRows {
   int* cells;
 
   static constexpr int kLanes = 8;
+  static constexpr int kNanoseconds = 5;
   int64_t rows() const { return intervals.count; }
   int columns() const { return kLanes; }
 
@@ -84,6 +86,7 @@ struct BevPoolGrad {
   int row_count, channels;
 
   static constexpr int kRun = 4;
+  static constexpr int kNanoseconds = 2 * kRun;
   int64_t rows() const { return ceil_div(row_count, kRun); }
   int columns() const { return channels / V; }
 

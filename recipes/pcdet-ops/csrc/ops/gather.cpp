@@ -1,36 +1,48 @@
 #include "ops/gather.h"
 
 #include "core/call.h"
+#include "cpu/pages.h"
 
 namespace pcdet {
 
-// Calls visit(row of the table, element of the dense tensor, first tap).
-template <int Taps, class Visit>
-static void visit_outputs(const Lookup<Taps>& lookup, Visit visit) {
-  for (int64_t row = 0; row < int64_t(lookup.frames) * lookup.channels; ++row) {
-    int64_t first = row / lookup.channels * lookup.outputs;
-    for (int64_t j = 0; j < lookup.outputs; ++j)
-      visit(row * lookup.table_size, row * lookup.outputs + j, (first + j) * Taps);
-  }
+// A row is one channel of one frame.
+template <int Taps>
+PCDET_SIMD static void gather_row(const Gather<Taps> op, int64_t row) {
+  const Lookup<Taps>& lookup = op.lookup;
+  const float* table = op.table + row * lookup.table_size;
+  float* dense = op.dense + row * lookup.outputs;
+  int64_t tap = row / lookup.channels * lookup.outputs * Taps;
+  for (int64_t j = 0; j < lookup.outputs; ++j, tap += Taps)
+    dense[j] = lookup.blend(table, lookup.indices + tap, Taps == 1 ? nullptr : lookup.weights + tap);
 }
 
 template <int Taps>
-static void compute(const Gather<Taps>& op) {
-  const Lookup<Taps> lookup = op.lookup;
-  visit_outputs(lookup, [&](int64_t row, int64_t element, int64_t tap) {
-    op.dense[element] =
-        lookup.blend(op.table + row, lookup.indices + tap, Taps == 1 ? nullptr : lookup.weights + tap);
-  });
-}
-
-template <int Taps>
-static void compute(const Scatter<Taps>& op) {
-  const Lookup<Taps> lookup = op.lookup;
-  visit_outputs(lookup, [&](int64_t row, int64_t element, int64_t first) {
-    for (int64_t tap = first; tap < first + Taps; ++tap)
+static void scatter_row(const Scatter<Taps> op, int64_t row) {
+  const Lookup<Taps>& lookup = op.lookup;
+  float* table = op.table + row * lookup.table_size;
+  const float* dense = op.dense + row * lookup.outputs;
+  int64_t tap = row / lookup.channels * lookup.outputs * Taps;
+  for (int64_t j = 0; j < lookup.outputs; ++j)
+    for (int t = 0; t < Taps; ++t, ++tap)
       if (in_range(lookup.indices[tap], lookup.table_size))
-        op.table[row + lookup.indices[tap]] += op.dense[element] * (Taps == 1 ? 1 : lookup.weights[tap]);
-  });
+        table[lookup.indices[tap]] += dense[j] * (Taps == 1 ? 1 : lookup.weights[tap]);
+}
+
+template <int Taps>
+static void compute(const Threads& threads, const Gather<Taps>& op) {
+  prefer_huge_pages(op.dense, op.lookup.rows() * op.lookup.outputs);
+  threads.for_each(op.lookup.rows(), op.lookup.outputs * Taps, [&](int64_t row) { gather_row(op, row); });
+}
+
+template <int Taps>
+static void compute(const Threads& threads, const Scatter<Taps>& op) {
+  threads.for_each(op.lookup.rows(), op.lookup.outputs * Taps, [&](int64_t row) { scatter_row(op, row); });
+}
+
+template <int V>
+static void compute(const Threads& threads, const StackGroup<V>& op) {
+  prefer_huge_pages(op.out, op.frames.queries * op.channels * op.slots);
+  compute_elementwise(threads, op);
 }
 
 PCDET_FUNCTION(gather, "B, C, N, M, features, idx, out") {

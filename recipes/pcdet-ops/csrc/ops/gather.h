@@ -1,4 +1,5 @@
-// Grouping and interpolation. An index out of range reads 0 and receives no gradient.
+// Grouping and interpolation. Here an index out of range reads 0 and receives no gradient; ops/checks.h
+// has the checks that `pcdet_ops` adds.
 #pragma once
 
 #include "core/points.h"
@@ -13,6 +14,7 @@ struct Lookup {
   int frames, channels, table_size;
   int64_t outputs;
 
+  int64_t rows() const { return int64_t(frames) * channels; }
   bool empty() const { return frames == 0 || channels == 0 || outputs == 0; }
 
   PCDET_HD float blend(const float* row, const int* index, const float* weight) const {
@@ -49,11 +51,13 @@ struct StackGroup {
   int channels, slots;
 
   // A thread reads V channels of V points, and writes them transposed.
+  static constexpr int kNanoseconds = V * V;
   int64_t rows() const { return frames.queries; }
   int columns() const { return slots / V * (channels / V); }
 
   PCDET_HD void operator()(int64_t query, int column) const {
-    int channel = unsigned(column) / unsigned(slots / V) * V, slot = column * V - channel / V * slots;
+    unsigned slot_packs = slots / V, channel_pack = unsigned(column) / slot_packs;
+    int channel = channel_pack * V, slot = (column - channel_pack * slot_packs) * V;
     auto index = Pack<int, V>::from(indices + query * slots + slot);
     Frame frame = frames.of(query);
     Pack<float, V> read[V] = {};
@@ -81,6 +85,7 @@ struct StackGroupGrad {
   int channels, slots;
 
   static constexpr int kRun = 4, kBatch = 4;
+  static constexpr int kNanoseconds = kOneThread;
   int64_t rows() const { return ceil_div(frames.queries, kRun); }
   int columns() const { return slots ? channels : 0; }
 
@@ -136,6 +141,7 @@ struct StackInterpolate {
   float* out;
   int point_count, query_count, channels;
 
+  static constexpr int kNanoseconds = 5;
   int64_t rows() const { return query_count; }
   int columns() const { return channels / V; }
 
@@ -163,6 +169,7 @@ struct StackInterpolateGrad {
 
   // Neighbouring queries often share a point: a thread takes a few and merges what it can.
   static constexpr int kRun = 3;
+  static constexpr int kNanoseconds = kOneThread;
   int64_t rows() const { return ceil_div(query_count, kRun); }
   int columns() const { return channels; }
 

@@ -16,13 +16,16 @@ struct NumberInGroups {
   Slot* table;
   int count, table_bits;
 
+  static constexpr int kNanoseconds = kOneThread;
   int64_t rows() const { return count; }
   int columns() const { return 1; }
 
   PCDET_HD void operator()(int64_t i, int) const {
     if (groups[i] < 0) return;
     unsigned long long key = groups[i] + 1ull, mask = (1ull << table_bits) - 1;
-    unsigned long long slot = key * 0x9e3779b97f4a7c15ull >> (64 - table_bits);
+    // Fibonacci hashing: the top bits of the product with 2^64 divided by the golden ratio.
+    constexpr unsigned long long kGoldenRatio = 0x9e3779b97f4a7c15;
+    unsigned long long slot = key * kGoldenRatio >> (64 - table_bits);
     while (!claim(table[slot].key, key)) slot = (slot + 1) & mask;
     out[i] = accumulate(&table[slot].members, 1u);
   }

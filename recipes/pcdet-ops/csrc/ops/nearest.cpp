@@ -1,29 +1,54 @@
 #include "ops/nearest.h"
 
 #include "core/call.h"
+#include "cpu/indexed_frames.h"
+#include "cpu/kd_tree.h"
 
 namespace pcdet {
 
-PCDET_SIMD static void compute(const ThreeNearest& op) {
-  for (int64_t query = 0; query < op.frames.queries; ++query) {
-    Frame frame = op.frames.of(query);
-    Point centre = Point::at(op.queries, query);
-    Nearest nearest;
-    for (int i = 0; i < frame.size; ++i)
-      nearest.offer_in_order((Point::at(op.points, frame.begin + i) - centre).norm2(), i);
-    op.write(query, frame, nearest);
+constexpr int kLeafSize = 16, kNanosecondsPerQuery = 200;
+
+PCDET_SIMD static void search(const KdTree& tree, int node, Point query, Nearest& nearest) {
+  if (tree.is_leaf(node)) {
+    for (int i = tree.nodes[node].begin; i < tree.nodes[node].end; ++i)
+      nearest.offer((tree.point(i) - query).norm2(), tree.indices[i]);
+    return;
   }
+  float left = tree.nodes[2 * node].least_distance(query),
+        right = tree.nodes[2 * node + 1].least_distance(query);
+  int nearer = 2 * node + (right < left), farther = nearer ^ 1;
+  // A point at an equal distance still wins if its index is lower.
+  if (lesser(left, right) <= nearest.distance[2]) search(tree, nearer, query, nearest);
+  if (greater(left, right) <= nearest.distance[2]) search(tree, farther, query, nearest);
 }
 
-PCDET_SIMD static void compute(const ThreeNearestListed& op) {
-  for (int64_t i = 0; i < int64_t(op.query_count) * op.centre_count; ++i) {
-    ThreeNearestListed::List list = op.list(i / op.centre_count);
+static void compute(const Threads& threads, const ThreeNearest& op) {
+  const IndexedFrames<KdTree> trees(threads, op.frames, [&](Frame frame, int64_t) {
+    return KdTree(op.points + 3 * frame.begin, frame.size, kLeafSize);
+  });
+  threads.for_each(op.frames.queries, kNanosecondsPerQuery, [&](int64_t query) {
+    const auto& entry = trees.of(query);
+    Point centre = Point::at(op.queries, query);
+    Nearest nearest;
+    if (centre.finite()) search(entry.index, KdTree::kRoot, centre, nearest);
+    op.write(query, entry.frame, nearest);
+  });
+}
+
+PCDET_SIMD static void search_list(const ThreeNearestListed& op, int64_t query) {
+  ThreeNearestListed::List list = op.list(query);
+  for (int64_t i = query * op.centre_count; i < (query + 1) * op.centre_count; ++i) {
     Point centre = Point::at(op.centres, i);
     Nearest nearest;
     for (int j = 0; j < list.length; ++j)
       nearest.offer_in_order((op.point(list.points[j]) - centre).norm2(), list.points[j]);
     op.write(i, nearest);
   }
+}
+
+static void compute(const Threads& threads, const ThreeNearestListed& op) {
+  threads.for_each(op.query_count, double(kNanosecondsPerQuery) * op.centre_count,
+                   [&](int64_t query) { search_list(op, query); });
 }
 
 PCDET_FUNCTION(three_nn, "B, N, M, unknown, known, dist2, idx") {

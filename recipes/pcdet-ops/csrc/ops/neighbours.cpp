@@ -3,58 +3,114 @@
 #include <algorithm>
 
 #include "core/call.h"
+#include "cpu/indexed_frames.h"
+#include "cpu/point_grid.h"
 
 namespace pcdet {
+namespace {
 
-// The first neighbour at or after `from`, or `size`.
-PCDET_SIMD static int next_neighbour(const float* points, int from, int size, Point query, Region region) {
-  while (from < size && !region.holds(Point::at(points, from) - query)) ++from;
-  return from;
+constexpr int kNanosecondsPerQuery = 300;
+
+// Writes the candidates that are neighbours into `hits`, and returns how many. It has no branch to
+// mispredict.
+PCDET_SIMD int select_neighbours(const float* points, const int* candidates, int count, Point query,
+                                 Region region, int* hits) {
+  int found = 0;
+  for (int i = 0; i < count; ++i) {
+    hits[found] = candidates[i];
+    found += region.holds(Point::at(points, candidates[i]) - query);
+  }
+  return found;
 }
 
-// Calls visit(frame index) for each neighbour until it returns false.
-template <class Visit>
-static void visit_neighbours(const Search& search, int64_t query, Frame frame, Visit visit) {
-  const float* points = search.points + 3 * frame.begin;
-  Point centre = Point::at(search.queries, query);
-  for (int i = 0; (i = next_neighbour(points, i, frame.size, centre, search.region)) < frame.size; ++i)
-    if (!visit(i)) return;
+class Searcher {
+ public:
+  Searcher(const Threads& threads, const Search& search)
+      : search_(search), grids_(threads, search.frames, [&](Frame frame, int64_t queries) {
+          return PointGrid(search.points + 3 * frame.begin, frame.size, search.region.radius, queries);
+        }) {}
+
+  // Calls visit(frame index, global index) for each neighbour until it returns false.
+  template <class Visit>
+  void visit_neighbours(int64_t query, Visit visit) const {
+    constexpr int kTile = 32;
+    const auto& entry = grids_.of(query);
+    const float* points = search_.points + 3 * entry.frame.begin;
+    Point centre = Point::at(search_.queries, query);
+    for (PointGrid::Candidates rest = entry.index.near(centre); rest.begin < rest.end;) {
+      int hits[kTile], count = lesser<int64_t>(kTile, rest.end - rest.begin);
+      int found = select_neighbours(points, rest.begin, count, centre, search_.region, hits);
+      for (int i = 0; i < found; ++i)
+        if (!visit(hits[i], entry.frame.begin + hits[i])) return;
+      rest.begin += count;
+    }
+  }
+
+ private:
+  const Search& search_;
+  const IndexedFrames<PointGrid> grids_;
+};
+
+// Calls collect(query, list) on many threads, then write(query, list) on one, in the order of the queries.
+// Batches bound the memory that the lists take.
+template <class Item, class Collect, class Write>
+void collect_in_order(const Threads& threads, int64_t queries, Collect collect, Write write) {
+  constexpr int64_t kBatch = 4096;
+  std::vector<std::vector<Item>> lists(lesser(kBatch, queries));
+  for (int64_t first = 0; first < queries; first += kBatch) {
+    int64_t count = lesser(kBatch, queries - first);
+    threads.for_each(count, kNanosecondsPerQuery, [&](int64_t i) {
+      lists[i].clear();
+      collect(first + i, lists[i]);
+    });
+    for (int64_t i = 0; i < count; ++i) write(first + i, lists[i]);
+  }
 }
 
-static void compute(const BallQuery& op) {
-  for (int64_t query = 0; query < op.search.frames.queries; ++query) {
+}  // namespace
+
+static void compute(const Threads& threads, const BallQuery& op) {
+  const Searcher searcher(threads, op.search);
+  threads.for_each(op.search.frames.queries, kNanosecondsPerQuery, [&](int64_t query) {
     int* row = op.out + query * op.slots;
     int found = 0;
-    visit_neighbours(op.search, query, op.search.frames.of(query), [&](int point) {
-      row[found++] = point;
+    searcher.visit_neighbours(query, [&](int index, int64_t) {
+      row[found++] = index;
       return found < op.slots;
     });
     if (found) std::fill(row + found, row + op.slots, row[0]);
     if (!found && op.mark_empty) row[0] = -1;
-  }
+  });
 }
 
-static void compute(const NeighbourLists& op) {
-  int64_t end = 0;
-  for (int64_t query = 0; query < op.search.frames.queries; ++query) {
-    Frame frame = op.search.frames.of(query);
-    int64_t start = end;
-    visit_neighbours(op.search, query, frame, [&](int point) {
-      if (end < op.capacity) op.neighbours[end] = int(frame.begin + point);
-      return ++end - start < op.limit;
+static void compute(const Threads& threads, const NeighbourLists& op) {
+  const Searcher searcher(threads, op.search);
+  auto collect = [&](int64_t query, std::vector<int>& points) {
+    searcher.visit_neighbours(query, [&](int, int64_t point) {
+      points.push_back(int(point));
+      return int(points.size()) < op.limit;
     });
-    op.start_length[2 * query] = int(start);
-    op.start_length[2 * query + 1] = int(end - start);
-  }
+  };
+  int64_t end = 0;
+  auto write = [&](int64_t query, const std::vector<int>& points) {
+    op.start_length[2 * query] = int(end);
+    op.start_length[2 * query + 1] = int(points.size());
+    for (int point : points) {
+      if (end < op.capacity) op.neighbours[end] = point;
+      ++end;
+    }
+  };
+  collect_in_order<int>(threads, op.search.frames.queries, collect, write);
   *op.total = int(end);
 }
 
-static void compute(const VectorPool& op) {
-  for (int64_t query = 0; query < op.search.frames.queries; ++query) {
-    Frame frame = op.search.frames.of(query);
-    int accepted = 0;
-    visit_neighbours(op.search, query, frame, [&](int index) {
-      int64_t point = frame.begin + index;
+static void compute(const Threads& threads, const VectorPool& op) {
+  struct Member {
+    int point, cell;
+  };
+  const Searcher searcher(threads, op.search);
+  auto pool = [&](int64_t query, std::vector<Member>& members) {
+    searcher.visit_neighbours(query, [&](int, int64_t point) {
       Point offset = Point::at(op.search.points, point) - Point::at(op.search.queries, query);
       int g = op.cell_of(offset);
       int64_t cell = query * op.cells() + g;
@@ -66,13 +122,17 @@ static void compute(const VectorPool& op) {
         float* sum = op.offsets + 3 * cell;
         sum[0] += offset.x, sum[1] += offset.y, sum[2] += offset.z;
       }
-      op.write_row((*op.row_count)++, int(point), int(query), g);
-      return ++accepted < op.limit;
+      members.push_back({int(point), g});
+      return int(members.size()) < op.limit;
     });
-  }
+  };
+  auto write = [&](int64_t query, const std::vector<Member>& members) {
+    for (Member member : members) op.write_row((*op.row_count)++, member.point, int(query), member.cell);
+  };
+  collect_in_order<Member>(threads, op.search.frames.queries, pool, write);
 }
 
-static void compute(const VoxelQuery& op) { compute(SerialVoxelQuery{op}); }
+static void compute(const Threads& threads, const VoxelQuery& op) { compute(threads, SerialVoxelQuery{op}); }
 
 static Region region_of(int shape, float distance) {
   return {shape == 1 ? Region::kClosedBall : Region::kCube, distance};
@@ -144,7 +204,7 @@ PCDET_FUNCTION(
   call.returns(0);
 }
 
-static int channels_a_cell(Call& call, int width, int cells, int channels) {
+static int channels_per_cell(Call& call, int width, int cells, int channels) {
   call.require(cells > 0 && width % cells == 0, "the pooled width must be a multiple of the number of cells");
   int cell_channels = width / cells;
   call.require(cell_channels ? channels > 0 && channels % cell_channels == 0 : channels == 0,
@@ -175,7 +235,7 @@ PCDET_FUNCTION(
   call.require(pooling == 0 || pooling == 1, "`pooling` must be 0 (sum) or 1 (first)");
   call.require(double(nx) * ny * nz == g && offsets_width == 3 * int64_t(g),
                "`cell_counts` must have gx * gy * gz columns, and `new_local_xyz` three times as many");
-  int cell_channels = channels_a_cell(call, width, g, c);
+  int cell_channels = channels_per_cell(call, width, g, c);
 
   unsigned long long* counter = call.scratch<unsigned long long>(1);
   call.fill(counter, 0, sizeof *counter);
@@ -189,7 +249,7 @@ PCDET_FUNCTION(
 PCDET_FUNCTION(vector_pool_grad, "grad_out, cell_counts, grouped_idxs, grad_in") {
   Size m, width, g, rows, n, c;
   call.run(VectorPoolGrad{call.features({m, width}), call.ints({m, g}), call.ints({rows, 3}),
-                          call.features_out({n, c}), rows, n, m, g, c, channels_a_cell(call, width, g, c)});
+                          call.features_out({n, c}), rows, n, m, g, c, channels_per_cell(call, width, g, c)});
 }
 
 }  // namespace pcdet

@@ -94,6 +94,7 @@ struct VectorPoolGrad {
 
   // A thread takes one output channel of a few rows.
   static constexpr int kRun = 4;
+  static constexpr int kNanoseconds = kOneThread;
   int64_t rows() const { return ceil_div(row_count, kRun); }
   int columns() const { return query_count ? cell_channels : 0; }
 
@@ -136,6 +137,7 @@ struct VoxelQuery {
 
 // One query at a time: for the CPU, and for windows too large for the GPU's faster kernel.
 struct SerialVoxelQuery : VoxelQuery {
+  static constexpr int kNanoseconds = 500;
   int64_t rows() const { return query_count; }
   int columns() const { return 1; }
 

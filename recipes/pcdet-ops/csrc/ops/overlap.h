@@ -1,36 +1,36 @@
+// `Boxes` is ExactBoxes or StockBoxes.
 #pragma once
 
-#include "core/overlap.h"
+#include "core/exact_boxes.h"
+#include "core/stock_boxes.h"
 
 namespace pcdet {
 
-PCDET_HD float measure(const float* box_a, const float* box_b, bool as_iou) {
-  Footprint a = Footprint::of(box_a), b = Footprint::of(box_b);
-  float shared = overlap(a, b);
-  return as_iou ? iou(a, b, shared) : shared;
-}
-
 // Every box of `a` against every box of `b`.
+template <class Boxes>
 struct OverlapMatrix {
-  const float *a, *b;
+  Boxes a, b;
   float* out;
   int a_count, b_count;
-  bool as_iou;
+  Quantity quantity;
+
+  PCDET_HD float measure(int64_t i, int64_t j) const { return a.measure(quantity, i, b, j); }
 };
 
 // a[i] against b[i].
+template <class Boxes>
 struct OverlapPairs {
-  const float *a, *b;
+  Boxes a, b;
   float* out;
   int count;
-  bool as_iou;
+  Quantity quantity;
 
+  static constexpr int kNanoseconds = 100;
   int64_t rows() const { return count; }
   int columns() const { return 1; }
 
   PCDET_HD void operator()(int64_t i, int) const {
-    const float *box_a = a + 7 * i, *box_b = b + 7 * i;
-    out[i] = Disc::around(box_a).meets(Disc::around(box_b)) ? measure(box_a, box_b, as_iou) : 0;
+    out[i] = a.disc(i).meets(b.disc(i)) ? a.measure(quantity, i, b, i) : 0;
   }
 };
 

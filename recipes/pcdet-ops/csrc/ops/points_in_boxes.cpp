@@ -12,14 +12,16 @@ class BoxGroup {
   static constexpr int kCapacity = 64;
 
   BoxGroup(const float* boxes, int count, float margin) : margin_(margin) {
+    // A box of the mean width, in metres, touches about this many slabs. These affect only the speed.
+    constexpr float kSlabsPerBox = 8, kWidestBox = 1e3f, kNeverZero = 1e-3f;
     Bounds bounds[kCapacity];
     float sides = 0;
     for (int i = 0; i < count; ++i) {
       boxes_[i] = Box::of(boxes + 7 * i);
       bounds[i] = boxes_[i].footprint.bounds(margin);
-      sides += clamp(bounds[i].right - bounds[i].left, 0.f, 1e3f);
+      sides += clamp(bounds[i].right - bounds[i].left, 0.f, kWidestBox);
     }
-    scale_ = 8 * count / (sides + 1e-3f);
+    scale_ = kSlabsPerBox * count / (sides + kNeverZero);
     for (int i = 0; i < count; ++i) {
       file(by_x_, bounds[i].left, bounds[i].right, i);
       file(by_y_, bounds[i].bottom, bounds[i].top, i);
@@ -45,8 +47,11 @@ class BoxGroup {
 
  private:
   static constexpr int kSlabs = 512;
+  static constexpr float kLastSlab = 1e9f;  // fits an int
 
-  static PCDET_HD int slab(float value, float scale) { return int(clamp(value * scale, -1e9f, 1e9f)); }
+  static PCDET_HD int slab(float value, float scale) {
+    return int(clamp(value * scale, -kLastSlab, kLastSlab));
+  }
 
   // Doing z too keeps the loop contiguous, and so vectorised.
   PCDET_SIMD static void to_slabs(const float* values, int count, float scale, int* slabs) {
@@ -74,15 +79,16 @@ void match(const float* boxes, int box_count, const float* points, int point_cou
 
 }  // namespace
 
-static void compute(const FirstBox& op) {
-  for (int64_t frame = 0; frame < op.frames; ++frame) {
-    std::vector<bool> found(op.point_count);
-    match(op.boxes + 7 * frame * op.box_count, op.box_count, op.points + 3 * frame * op.point_count,
-          op.point_count, kPointMargin, [&](int64_t point, int64_t box) {
-            if (!found[point]) op.out[frame * op.point_count + point] = int(box);
-            found[point] = true;
-          });
-  }
+static void compute(const Threads& threads, const FirstBox& op) {
+  threads.for_each(
+      op.frames, double(op.point_count) * ceil_div(op.box_count, BoxGroup::kCapacity), [&](int64_t frame) {
+        std::vector<bool> found(op.point_count);
+        match(op.boxes + 7 * frame * op.box_count, op.box_count, op.points + 3 * frame * op.point_count,
+              op.point_count, kPointMargin, [&](int64_t point, int64_t box) {
+                if (!found[point]) op.out[frame * op.point_count + point] = int(box);
+                found[point] = true;
+              });
+      });
 }
 
 PCDET_FUNCTION(points_in_boxes, "boxes, points, out") {
@@ -92,7 +98,7 @@ PCDET_FUNCTION(points_in_boxes, "boxes, points, out") {
 
 // `out` arrives zeroed. Writing the zeros again would take longer than all the rest.
 PCDET_FUNCTION(points_in_boxes_cpu, "boxes, points, out") {
-  constexpr float kMargin = 1e-2f;
+  constexpr float kMargin = 1e-2f;  // OpenPCDet's, for this function only
   call.cpu_only();
   Size t, n;
   const float* boxes = call.floats({t, 7});

@@ -3,53 +3,73 @@
 #include <algorithm>
 
 #include "core/call.h"
+#include "cpu/marks.h"
 
 namespace pcdet {
 
-static void compute(const AssignCells& op) {
-  for (int64_t roi = 0; roi < op.roi_count; ++roi) {
+// Marks which of the points are in the box. It has no branch, and so vectorises.
+PCDET_SIMD static void mark_inside(const Box box, const float* points, int count,
+                                   uint8_t* __restrict inside) {
+  for (int i = 0; i < count; ++i) inside[i] = box.holds(Point::at(points, i));
+}
+
+// Calls visit(index) for each point in the box until it returns false.
+template <class Visit>
+static void visit_inside(const Box& box, const float* points, int size, Visit visit) {
+  constexpr int kTile = 1024;
+  for (int first = 0; first < size; first += kTile) {
+    uint8_t inside[kTile];
+    int count = lesser(kTile, size - first);
+    mark_inside(box, points + 3 * int64_t(first), count, inside);
+    for (int i = next_marked(inside, 0, count); i < count; i = next_marked(inside, i + 1, count))
+      if (!visit(first + i)) return;
+  }
+}
+
+static void compute(const Threads& threads, const AssignCells& op) {
+  threads.for_each(op.roi_count, op.point_count, [&](int64_t roi) {
     Box box = Box::of(op.rois + 7 * roi);
     int* lists = op.cell_points + roi * op.cells() * op.slots;
     int* counts = op.counts + roi * op.cells();
     std::fill_n(counts, op.cells(), 0);
-    for (int i = 0; i < op.point_count; ++i) {
-      Point p = Point::at(op.points, i);
-      if (!box.holds(p)) continue;
-      int64_t cell = op.cell_of(box, p);
-      if (counts[cell] == op.slots - 1) continue;
+    visit_inside(box, op.points, op.point_count, [&](int point) {
+      int64_t cell = op.cell_of(box, Point::at(op.points, point));
+      if (counts[cell] == op.slots - 1) return true;
       int* list = lists + cell * op.slots;
       list[0] = ++counts[cell];
-      list[list[0]] = i;
-    }
-  }
+      list[list[0]] = point;
+      return true;
+    });
+  });
 }
 
-static void compute(const PoolPoints& op) {
-  std::vector<int64_t> inside;
-  for (int64_t roi = 0; roi < int64_t(op.frames) * op.roi_count; ++roi) {
-    Box box = Box::of(op.rois + 7 * roi);
+static void compute(const Threads& threads, const PoolPoints& op) {
+  int64_t numbers_per_roi = int64_t(op.samples) * (3 + op.channels);
+  threads.for_each(int64_t(op.frames) * op.roi_count, op.point_count + numbers_per_roi, [&](int64_t roi) {
     int64_t first = roi / op.roi_count * op.point_count;
-    inside.clear();
-    for (int64_t i = first; i < first + op.point_count && int(inside.size()) < greater(op.samples, 1); ++i)
-      if (box.holds(Point::at(op.points, i))) inside.push_back(i);
+    std::vector<int64_t> inside;
+    visit_inside(Box::of(op.rois + 7 * roi), op.points + 3 * first, op.point_count, [&](int index) {
+      inside.push_back(first + index);
+      return int(inside.size()) < op.samples;
+    });
     if (inside.empty()) {
       op.empty[roi] = 1;
-      continue;
+      return;
     }
-    float* out = op.pooled + roi * op.samples * (3 + op.channels);
+    float* out = op.pooled + roi * numbers_per_roi;
     for (int row = 0; row < op.samples; ++row) {
       int64_t point = inside[row % inside.size()];
       out = std::copy_n(op.points + 3 * point, 3, out);
       out = std::copy_n(op.features + point * op.channels, op.channels, out);
     }
-  }
+  });
 }
 
 static CellLists cell_lists(Call& call, const int* cell_points, int r, int x, int y, int z, int k, int n,
                             int c) {
   int method = call.integer();
   call.require(method == 0 || method == 1, "`method` must be 0 (maximum) or 1 (mean)");
-  call.require(k > 0, "`cell_points` needs at least one slot a cell, for the count");
+  call.require(k > 0, "`cell_points` needs at least one slot for each cell, for the count");
   call.require(double(x) * y * z <= kMaxSize, "the grid has too many cells");
   return {cell_points, cell_points, int64_t(r) * x * y * z, k, k, n, c, method == 1};
 }

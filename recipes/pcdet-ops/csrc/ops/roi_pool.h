@@ -44,6 +44,7 @@ struct PoolCells {
   float* pooled;
 
   static constexpr int kInFlight = 4;
+  static constexpr int kNanoseconds = 3;
   int64_t rows() const { return lists.cells; }
   int columns() const { return lists.channels / V; }
 
@@ -86,6 +87,7 @@ struct PoolCellsGrad {
   const float* grad_out;
   float* grad_in;
 
+  static constexpr int kNanoseconds = kOneThread;
   int64_t rows() const { return lists.cells; }
   int columns() const { return lists.channels / V; }
 

@@ -8,6 +8,7 @@ PCDET_HD uint32_t reverse_bits(uint32_t v) {
 #ifdef __CUDA_ARCH__
   return __brev(v);
 #else
+  // Swaps neighbouring bits, then pairs, then halves of bytes, then bytes.
   v = (v >> 1 & 0x55555555) | (v & 0x55555555) << 1;
   v = (v >> 2 & 0x33333333) | (v & 0x33333333) << 2;
   return __builtin_bswap32((v >> 4 & 0x0f0f0f0f) | (v & 0x0f0f0f0f) << 4);
@@ -21,6 +22,7 @@ struct Cloud {
   int size, samples;
   int first_index;  // what the cloud's first point is called in `out`
   int tie_bits;
+  float cap;  // greater squared distances count as this one
 
   // Among equally distant points the greatest priority wins. The order is that of OpenPCDet's reduction
   // tree: the index's low `tie_bits` reversed, then the rest.
@@ -33,7 +35,7 @@ struct Cloud {
   }
 
   // A point with a NaN or an infinity is never the farthest.
-  static PCDET_HD float start_distance(Point p) { return p.finite() ? 1e10f : 0; }
+  PCDET_HD float start_distance(Point p) const { return p.finite() ? cap : 0; }
 
  private:
   PCDET_HD uint32_t low_bits() const { return (1u << tie_bits) - 1; }
@@ -45,19 +47,21 @@ struct Sampling {
   int* out;
   int clouds;
   int size, samples;  // of each batched cloud, or of the whole stack
+  float cap;
   const int* sizes = nullptr;
   const int* sample_counts = nullptr;
 
   PCDET_HD Cloud cloud(int64_t which) const {
-    constexpr int kMaxTieBits = 10;
+    constexpr int kMaxTieBits = 10;  // OpenPCDet's tree has at most 1024 leaves
     if (!sizes) {
       int bits = 0;
       while (bits < kMaxTieBits && 2 << bits <= size) ++bits;
-      return {points + 3 * which * size, out + which * samples, which * size, size, samples, 0, bits};
+      return {points + 3 * which * size, out + which * samples, which * size, size, samples, 0, bits, cap};
     }
     for (int i = 0, begin = 0, written = 0;; ++i) {
       int n = clamp(sizes[i], 0, size - begin), m = clamp(sample_counts[i], 0, samples - written);
-      if (i == which) return {points + 3 * int64_t(begin), out + written, begin, n, m, begin, kMaxTieBits};
+      if (i == which)
+        return {points + 3 * int64_t(begin), out + written, begin, n, m, begin, kMaxTieBits, cap};
       begin += n;
       written += m;
     }

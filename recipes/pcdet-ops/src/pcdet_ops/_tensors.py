@@ -17,6 +17,10 @@ def as_float(tensor: Tensor) -> Tensor:
     return tensor.float().contiguous()
 
 
+def as_float_or_double(tensor: Tensor) -> Tensor:
+    return tensor.contiguous() if tensor.dtype == torch.float64 else as_float(tensor)
+
+
 def as_int(tensor: Tensor) -> Tensor:
     if tensor.is_floating_point() or tensor.dtype == torch.bool:
         raise TypeError(f"indices and counts must be integers, not {tensor.dtype}")

@@ -1,74 +1,67 @@
-"""Operators on boxes: rows of (x, y, z, dx, dy, dz, heading). None has a gradient."""
+"""Operators on boxes: rows of (x, y, z, dx, dy, dz, heading). None has a gradient.
+
+Overlaps are exact at any scale. A negative extent counts as its absolute value, and a box with a NaN or an
+infinity overlaps nothing.
+"""
 
 import torch
 from torch import Tensor
 
 from pcdet_ops import _native
 from pcdet_ops._library import composite, launch, operator
-from pcdet_ops._tensors import as_float, floats, ints, shape_of
+from pcdet_ops._nms import rank_and_suppress
+from pcdet_ops._tensors import as_float, as_float_or_double, floats, ints, shape_of
 
-_KEPT = 1  # Verdict in csrc/ops/nms.h
+_SHARED_AREA, _IOU_BEV, _IOU_3D = range(3)  # Quantity in csrc/core/boxes.h
+
+
+def _matrix(a: Tensor, b: Tensor, quantity: int) -> Tensor:
+    out = floats(a, shape_of(a, "a", "N, 7")[0], shape_of(b, "b", "M, 7")[0])
+    launch(_native.exact_overlap_matrix, as_float_or_double(a), as_float_or_double(b), out, quantity)
+    return out
+
+
+def _pairs(a: Tensor, b: Tensor, quantity: int) -> Tensor:
+    out = floats(a, shape_of(a, "a", "N, 7")[0])
+    launch(_native.exact_overlap_pairs, as_float_or_double(a), as_float_or_double(b), out, quantity)
+    return out
 
 
 @operator()
 def boxes_overlap_bev(a: Tensor, b: Tensor) -> Tensor:
     """The area [N, M] that the footprints of a [N, 7] and b [M, 7] share."""
-    out = floats(a, shape_of(a, "a", "N, 7")[0], shape_of(b, "b", "M, 7")[0])
-    launch(_native.boxes_overlap_bev, as_float(a), as_float(b), out)
-    return out
+    return _matrix(a, b, _SHARED_AREA)
 
 
 @operator()
 def boxes_iou_bev(a: Tensor, b: Tensor) -> Tensor:
     """The IoU [N, M] of the footprints of a [N, 7] and b [M, 7]."""
-    out = floats(a, shape_of(a, "a", "N, 7")[0], shape_of(b, "b", "M, 7")[0])
-    launch(_native.boxes_iou_bev, as_float(a), as_float(b), out)
-    return out
-
-
-@operator()
-def paired_boxes_overlap_bev(a: Tensor, b: Tensor) -> Tensor:
-    """The area [N] that the footprints of a[i] and b[i] share."""
-    out = floats(a, shape_of(a, "a", "N, 7")[0])
-    launch(_native.paired_overlap_bev, as_float(a), as_float(b), out.unsqueeze(1))
-    return out
-
-
-def _iou3d(area: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    def top(box: Tensor) -> Tensor:
-        return box[..., 2] + box[..., 5] / 2
-
-    def bottom(box: Tensor) -> Tensor:
-        return box[..., 2] - box[..., 5] / 2
-
-    def volume(box: Tensor) -> Tensor:
-        return box[..., 3] * box[..., 4] * box[..., 5]
-
-    shared = area * (torch.minimum(top(a), top(b)) - torch.maximum(bottom(a), bottom(b))).clamp(min=0)
-    return shared / (volume(a) + volume(b) - shared).clamp(min=1e-6)
+    return _matrix(a, b, _IOU_BEV)
 
 
 @operator()
 def boxes_iou3d(a: Tensor, b: Tensor) -> Tensor:
     """The IoU [N, M] of the volumes of a [N, 7] and b [M, 7]."""
-    return _iou3d(boxes_overlap_bev(a, b), as_float(a).unsqueeze(1), as_float(b))
+    return _matrix(a, b, _IOU_3D)
+
+
+@operator()
+def paired_boxes_overlap_bev(a: Tensor, b: Tensor) -> Tensor:
+    """The area [N] that the footprints of a[i] and b[i] share."""
+    return _pairs(a, b, _SHARED_AREA)
 
 
 @operator()
 def paired_boxes_iou3d(a: Tensor, b: Tensor) -> Tensor:
     """The IoU [N] of the volumes of a[i] and b[i]."""
-    return _iou3d(paired_boxes_overlap_bev(a, b), as_float(a), as_float(b))
+    return _pairs(a, b, _IOU_3D)
 
 
 @operator()
 def nms_ranked(boxes: Tensor, scores: Tensor, threshold: float, rotated: bool) -> tuple[Tensor, Tensor]:
-    """The boxes' positions, best first, and whether each of those is kept."""
-    if shape_of(scores, "scores", "N")[0] != shape_of(boxes, "boxes", "N, 7")[0]:
-        raise ValueError(f"there are {len(boxes)} boxes but {len(scores)} scores")
-    order = torch.sort(scores, dim=0, descending=True, stable=True).indices
-    verdicts = boxes.new_empty(order.shape, dtype=torch.uint8)
-    launch(_native.nms_verdicts, as_float(boxes).index_select(0, order), verdicts, threshold, rotated)
-    return order, verdicts == _KEPT
+    return rank_and_suppress(
+        _native.exact_nms_verdicts, as_float_or_double(boxes), scores, threshold, rotated
+    )
 
 
 @composite

@@ -1,4 +1,4 @@
-"""Reading features by index. Results have the features' dtype; an index out of range reads 0."""
+"""Reading features by index. Results have the features' dtype; the index -1 reads 0."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,8 +7,22 @@ import torch
 from torch import Tensor
 
 from pcdet_ops import _native
-from pcdet_ops._library import launch, operator
+from pcdet_ops._checks import check_frames, check_indices
+from pcdet_ops._library import launch, operator, unchecked
 from pcdet_ops._tensors import as_int, floats, shape_of
+
+
+def _check_batched(features: Tensor, indices: Tensor, *_: Tensor) -> None:
+    check_indices(indices, features.shape[2])
+
+
+def _check_rows(features: Tensor, indices: Tensor, _: Tensor) -> None:
+    check_indices(indices, features.shape[0])
+
+
+def _check_stacked(features: Tensor, counts: Tensor, indices: Tensor, index_counts: Tensor) -> None:
+    check_frames(features, counts, indices, index_counts)
+    launch(_native.check_frame_indices, *map(as_int, (indices, index_counts, counts)), features.shape[0])
 
 
 @operator()
@@ -24,7 +38,7 @@ def _group_gradient(_: Tensor, features: Tensor, indices: Tensor) -> Any:
     return [indices], lambda grad, indices: {0: group_backward(grad, indices, n)}
 
 
-@operator(_group_gradient)
+@operator(_group_gradient, _check_batched)
 def group(features: Tensor, indices: Tensor) -> Tensor:
     """features [B, C, N] at indices [B, M, K], as [B, C, M, K]."""
     b, c, n = shape_of(features, "features", "B, C, N")
@@ -39,7 +53,7 @@ def _gather_gradient(_: Tensor, features: Tensor, indices: Tensor) -> Any:
     return [indices], lambda grad, indices: {0: group_backward(grad[..., None], indices[..., None], n)}
 
 
-@operator(_gather_gradient)
+@operator(_gather_gradient, _check_batched)
 def gather(features: Tensor, indices: Tensor) -> Tensor:
     """features [B, C, N] at indices [B, M], as [B, C, M]."""
     b, c, n = shape_of(features, "features", "B, C, N")
@@ -67,7 +81,7 @@ def _stack_group_gradient(_: Tensor, features: Tensor, *lookup: Tensor) -> Any:
     }
 
 
-@operator(_stack_group_gradient)
+@operator(_stack_group_gradient, _check_stacked)
 def stack_group(features: Tensor, counts: Tensor, indices: Tensor, index_counts: Tensor) -> Tensor:
     """Stacked features [N, C] at stacked indices [M, K], counted from each frame's start, as [M, C, K]."""
     b, c = shape_of(counts, "counts", "B")[0], shape_of(features, "features", "N, C")[1]
@@ -87,7 +101,7 @@ def _interpolation_gradient(
         grads = {0: backward(grad, indices, weights, n)}
         if features is not None:
             taps = [
-                forward(features, indices, unit.expand_as(weights))
+                unchecked(forward)(features, indices, unit.expand_as(weights))
                 for unit in torch.eye(3, device=grad.device)
             ]
             grads[2] = torch.stack([(tap.float() * grad).sum(1) for tap in taps], -1)
@@ -112,7 +126,7 @@ def _interpolate_gradient(_: Tensor, features: Tensor, *taps: Tensor) -> Any:
     )
 
 
-@operator(_interpolate_gradient)
+@operator(_interpolate_gradient, _check_batched)
 def three_interpolate(features: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
     """The sums of features [B, C, N] at indices [B, M, 3] times weights [B, M, 3], as [B, C, M]."""
     b, c, n = shape_of(features, "features", "B, C, N")
@@ -134,7 +148,7 @@ def _stack_interpolate_gradient(_: Tensor, features: Tensor, *taps: Tensor) -> A
     return _interpolation_gradient(*operators, features.shape[0], features, *taps)
 
 
-@operator(_stack_interpolate_gradient)
+@operator(_stack_interpolate_gradient, _check_rows)
 def stack_three_interpolate(features: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
     """The sums of features [N, C] at rows indices [M, 3] times weights [M, 3], as [M, C]."""
     out = floats(features, shape_of(indices, "indices", "M, 3")[0], shape_of(features, "features", "N, C")[1])

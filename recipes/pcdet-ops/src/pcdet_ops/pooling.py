@@ -18,9 +18,15 @@ def roiaware_pool_backward(grad: Tensor, argmax: Tensor, cell_points: Tensor, n:
 
 
 def _roiaware_gradient(
-    result: tuple[Tensor, ...], rois: Tensor, xyz: Tensor, _: Tensor, *options: Any
+    result: tuple[Tensor, ...],
+    rois: Tensor,
+    xyz: Tensor,
+    features: Tensor,
+    grid: Sequence[int],
+    max_points: int = 0,
+    mean: bool = False,
 ) -> Any:
-    n, mean = xyz.shape[0], len(options) == 3 and options[2]
+    n = xyz.shape[0]
     return result[1:], lambda grad, argmax, lists: {2: roiaware_pool_backward(grad, argmax, lists, n, mean)}
 
 
@@ -82,7 +88,11 @@ def _bev_gradient(_: Tensor, features: Tensor, *arguments: Any) -> Any:
     return arguments[:3], lambda grad, *intervals: {0: bev_pool_backward(grad, *intervals)}
 
 
-@operator(_bev_gradient)
+def _check_runs(_: Tensor, coords: Tensor, lengths: Tensor, starts: Tensor, grid: Sequence[int]) -> None:
+    launch(_native.check_intervals, *map(as_int, (coords, lengths, starts)), *grid)
+
+
+@operator(_bev_gradient, _check_runs)
 def bev_pool(
     features: Tensor, coords: Tensor, lengths: Tensor, starts: Tensor, grid: Sequence[int]
 ) -> Tensor:

@@ -4,11 +4,13 @@ import torch
 from torch import Tensor
 
 import pcdet_ops
+from pcdet_ops._library import unchecked
+from pcdet_ops.wrappers._stock_sampling import stock_sample
 
-farthest_point_sample = furthest_point_sample = pcdet_ops.farthest_point_sample
-gather_operation = pcdet_ops.gather
-grouping_operation = pcdet_ops.group
-three_interpolate = pcdet_ops.three_interpolate
+farthest_point_sample = furthest_point_sample = stock_sample
+gather_operation = unchecked(pcdet_ops.gather)
+grouping_operation = unchecked(pcdet_ops.group)
+three_interpolate = unchecked(pcdet_ops.three_interpolate)
 
 
 def ball_query(radius: float, nsample: int, xyz: Tensor, new_xyz: Tensor) -> Tensor:
@@ -16,7 +18,8 @@ def ball_query(radius: float, nsample: int, xyz: Tensor, new_xyz: Tensor) -> Ten
 
 
 def three_nn(unknown: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
-    return pcdet_ops.three_nn(known, unknown)
+    distances, indices = pcdet_ops.three_nn(known, unknown)
+    return distances, indices.clamp(min=0)
 
 
 def join_channels(offsets: Tensor, features: Tensor | None, use_xyz: bool) -> Tensor:
@@ -34,9 +37,9 @@ class QueryAndGroup(torch.nn.Module):
 
     def forward(self, xyz: Tensor, new_xyz: Tensor, features: Tensor | None = None) -> Tensor:
         indices = ball_query(self.radius, self.nsample, xyz, new_xyz)
-        offsets = pcdet_ops.group(xyz.mT, indices) - new_xyz.mT.unsqueeze(3)
+        offsets = grouping_operation(xyz.mT, indices) - new_xyz.mT.unsqueeze(3)
         return join_channels(
-            offsets, None if features is None else pcdet_ops.group(features, indices), self.use_xyz
+            offsets, None if features is None else grouping_operation(features, indices), self.use_xyz
         )
 
 

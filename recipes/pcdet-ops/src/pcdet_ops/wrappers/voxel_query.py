@@ -6,6 +6,10 @@ import torch
 from torch import Tensor
 
 import pcdet_ops
+from pcdet_ops._library import unchecked
+from pcdet_ops.wrappers.pointnet2_stack import frame_starts, grouping_operation
+
+_voxel_query = unchecked(pcdet_ops.voxel_query)
 
 
 def voxel_query(
@@ -17,7 +21,7 @@ def voxel_query(
     new_coords: Tensor,
     point_indices: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    indices = pcdet_ops.voxel_query(xyz, point_indices, new_xyz, new_coords, max_range, radius, nsample)
+    indices = _voxel_query(xyz, point_indices, new_xyz, new_coords, max_range, radius, nsample)
     return indices.clamp(min=0), indices[:, 0] < 0
 
 
@@ -40,6 +44,6 @@ class VoxelQueryAndGrouping(torch.nn.Module):
         rows, empty = voxel_query(
             self.max_range, self.radius, self.nsample, xyz, new_xyz, new_coords, voxel2point_indices
         )
-        starts = (xyz_batch_cnt.cumsum(0) - xyz_batch_cnt).repeat_interleave(new_xyz_batch_cnt.long())
-        lookup = xyz_batch_cnt, (rows - starts.unsqueeze(1)).clamp(min=0), new_xyz_batch_cnt
-        return pcdet_ops.stack_group(features, *lookup), pcdet_ops.stack_group(xyz, *lookup), empty
+        starts = frame_starts(xyz_batch_cnt, new_xyz_batch_cnt, new_xyz.shape[0])
+        lookup = xyz_batch_cnt, (rows - starts).clamp(min=0), new_xyz_batch_cnt
+        return grouping_operation(features, *lookup), grouping_operation(xyz, *lookup), empty

@@ -1,4 +1,4 @@
-// The area that two footprints share.
+// The overlap of boxes as OpenPCDet measures it, for the modules under its names.
 #pragma once
 
 #include "core/boxes.h"
@@ -8,23 +8,9 @@ namespace pcdet {
 // A corner this close to the other box counts as inside it, as in OpenPCDet.
 constexpr float kCornerMargin = 1e-2f;
 
-// Boxes whose discs do not meet share no area. It takes no trigonometry.
-struct Disc {
-  float x, y, radius;
-
-  static PCDET_HD Disc around(const float* box) {
-    return {box[0], box[1], sqrtf(box[3] * box[3] + box[4] * box[4]) * 0.5001f + kCornerMargin};
-  }
-
-  PCDET_HD bool meets(const Disc& other) const {
-    float dx = x - other.x, dy = y - other.y, reach = radius + other.radius;
-    return dx * dx + dy * dy <= reach * reach;
-  }
-};
-
 // The polygon through those of 16 points that are present, taken by their angle about their mean.
 // It has no branch, which suits a warp and a CPU's predictor alike.
-class Outline {
+class Polygon {
  public:
   static constexpr int kSlots = 16;
 
@@ -40,12 +26,14 @@ class Outline {
     for (int i = 0; i < kSlots; ++i) count += present_[i], sum.x += x_[i], sum.y += y_[i];
     if (count < 3) return 0;
     float share = 1.f / count;
-    int keys[kSlots];  // the angle, then the slot
+    // A key is the angle in steps of 2^-24, then the slot. That fills 31 bits.
+    constexpr float kStepsPerUnit = 0x1p24f, kAngleLimit = 3, kAfterEveryAngle = 4;
+    int keys[kSlots];
     PCDET_UNROLL
     for (int i = 0; i < kSlots; ++i) {
       x_[i] -= sum.x * share, y_[i] -= sum.y * share;
-      float angle = copysignf(1 - x_[i] * reciprocal(fabsf(x_[i]) + fabsf(y_[i]) + 1e-30f), y_[i]);
-      keys[i] = int((present_[i] ? clamp(angle, -3.f, 3.f) : 4) * 0x1p24f) * kSlots + i;
+      float angle = clamp(pseudo_angle(x_[i], y_[i]), -kAngleLimit, kAngleLimit);
+      keys[i] = int((present_[i] ? angle : kAfterEveryAngle) * kStepsPerUnit) * kSlots + i;
     }
     sort<0, kSlots>(keys);
     int first = keys[0] & (kSlots - 1), previous = first;
@@ -60,11 +48,20 @@ class Outline {
   }
 
  private:
-  // Newton's method from a guess made of the bits. A GPU's exact division is a subroutine.
+  // Rises from -2 to 2 as the angle rises from -pi to pi.
+  static PCDET_HD float pseudo_angle(float x, float y) {
+    constexpr float kNeverZero = 1e-30f;
+    return copysignf(1 - x * reciprocal(fabsf(x) + fabsf(y) + kNeverZero), y);
+  }
+
+  // A GPU's exact division is a subroutine. A float's bits are nearly its logarithm plus the bits of 1, so
+  // taking them from twice the bits of 1 (0x7f000000) guesses the reciprocal. The constant is a little less,
+  // which centres the error at 5%; three of Newton's steps then leave only rounding.
   static PCDET_HD float reciprocal(float value) {
+    constexpr uint32_t kTwiceTheBitsOfOne = 0x7ef311c7;
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);
-    bits = 0x7ef311c7 - bits;
+    bits = kTwiceTheBitsOfOne - bits;
     float guess;
     memcpy(&guess, &bits, sizeof guess);
     for (int i = 0; i < 3; ++i) guess *= 2 - value * guess;
@@ -104,12 +101,13 @@ class Outline {
 
 // The polygon is OpenPCDet's: it goes through the points where edges cross, and through each corner that is
 // in the other box or nearly so. The work is done in a's frame, where distant scenes lose no precision.
-PCDET_HD float overlap(const Footprint& a, const Footprint& world_b) {
+PCDET_HD float stock_overlap(const Footprint& a, const Footprint& world_b) {
   Footprint b = world_b.seen_from(a);
   Vec2 along = {b.half_x * b.cos, b.half_x * b.sin}, across = {-b.half_y * b.sin, b.half_y * b.cos};
+  // Kept finite, so that an edge along an axis gives no NaN below.
   auto inverse = [](float value) { return clamp(1 / value, -1e30f, 1e30f); };
   Vec2 per_along = {inverse(along.x), inverse(along.y)}, per_across = {inverse(across.x), inverse(across.y)};
-  Outline outline;
+  Polygon polygon;
   PCDET_UNROLL
   for (int edge = 0; edge < 4; ++edge) {
     // The edge is middle + t * half, for t from -1 to 1. It is within a from t = enter to t = leave.
@@ -121,13 +119,13 @@ PCDET_HD float overlap(const Footprint& a, const Footprint& world_b) {
     float y0 = (-a.half_y - middle.y) * per.y, y1 = (a.half_y - middle.y) * per.y;
     float enter = greater(lesser(x0, x1), lesser(y0, y1)), leave = lesser(greater(x0, x1), greater(y0, y1));
     auto at = [&](float t) { return Vec2{middle.x + t * half.x, middle.y + t * half.y}; };
-    outline.set(edge, (enter < leave) & (fabsf(enter) < 1), at(enter));
-    outline.set(4 + edge, (enter < leave) & (fabsf(leave) < 1), at(leave));
-    outline.set(8 + edge, a.holds(at(end), kCornerMargin), at(end));
+    polygon.set(edge, (enter < leave) & (fabsf(enter) < 1), at(enter));
+    polygon.set(4 + edge, (enter < leave) & (fabsf(leave) < 1), at(leave));
+    polygon.set(8 + edge, a.holds(at(end), kCornerMargin), at(end));
     Vec2 corner = {end * a.half_x, side * a.half_y};
-    outline.set(12 + edge, b.holds(b.local(corner.x, corner.y), kCornerMargin), corner);
+    polygon.set(12 + edge, b.holds(b.local(corner.x, corner.y), kCornerMargin), corner);
   }
-  return outline.area();
+  return polygon.area();
 }
 
 PCDET_HD float shared_area(const Bounds& a, const Bounds& b) {
@@ -141,14 +139,49 @@ PCDET_HD float upright_overlap(const Footprint& a, const Footprint& b) {
                      {b.x - b.half_x, b.y - b.half_y, b.x + b.half_x, b.y + b.half_y});
 }
 
-// Never below overlap(a, b), whose polygon lies within both boxes grown by the margin.
-PCDET_HD float overlap_ceiling(const Footprint& a, const Footprint& b) {
-  Footprint centred = {0, 0, a.half_x, a.half_y, 1, 0};
-  return 1.001f * shared_area(centred.bounds(kCornerMargin), b.seen_from(a).bounds(kCornerMargin));
-}
+// Rows of float32 boxes.
+struct StockBoxes {
+  using Shape = Footprint;
 
-PCDET_HD float iou(const Footprint& a, const Footprint& b, float shared) {
-  return shared / greater(1e-8f, a.area() + b.area() - shared);
-}
+  const float* rows;
+  bool rotated = true;  // otherwise every heading is taken as 0
+
+  PCDET_HD Disc disc(int64_t i) const {
+    const float* box = rows + 7 * i;
+    float diagonal = sqrtf(box[3] * box[3] + box[4] * box[4]);
+    return {box[0], box[1], diagonal * Disc::kRadiusPerDiagonal + kCornerMargin};
+  }
+
+  PCDET_HD Shape shape(int64_t i) const {
+    return rotated ? Shape::of(rows + 7 * i) : Shape::upright(rows + 7 * i);
+  }
+
+  static PCDET_HD Bounds bounds(const Shape& shape) { return shape.bounds(kCornerMargin); }
+
+  PCDET_HD float iou(const Shape& a, const Shape& b) const {
+    return ratio(rotated ? stock_overlap(a, b) : upright_overlap(a, b), a, b);
+  }
+
+  // Never below iou(a, b), whose polygon lies within both boxes grown by the margin.
+  PCDET_HD float iou_bound(const Shape& a, const Shape& b) const {
+    constexpr float kRoomForRounding = 1.001f;
+    if (!rotated) return ratio(upright_overlap(a, b), a, b);
+    Shape centred = {0, 0, a.half_x, a.half_y, 1, 0};
+    return ratio(kRoomForRounding * shared_area(bounds(centred), bounds(b.seen_from(a))), a, b);
+  }
+
+  // Box i of these against box j of the others. OpenPCDet computes kIou3d in Python.
+  PCDET_HD float measure(Quantity quantity, int64_t i, const StockBoxes& others, int64_t j) const {
+    Shape a = Shape::of(rows + 7 * i), b = Shape::of(others.rows + 7 * j);
+    float area = stock_overlap(a, b);
+    return quantity == Quantity::kSharedArea ? area : ratio(area, a, b);
+  }
+
+ private:
+  static PCDET_HD float ratio(float shared, const Shape& a, const Shape& b) {
+    constexpr float kLeastUnion = 1e-8f;
+    return shared / greater(kLeastUnion, a.area() + b.area() - shared);
+  }
+};
 
 }  // namespace pcdet
