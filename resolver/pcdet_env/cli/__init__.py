@@ -5,11 +5,13 @@ import importlib
 import os
 import pkgutil
 import sys
+import traceback
 
 import typer
 
 from pcdet_env.base.errors import UserError
 from pcdet_env.base.invocation import COMMAND
+from pcdet_env.base.redact import redact
 
 _FULL_DISK_ADVICE = f"\nFree some (`{COMMAND} prune`), or move PCDET_ENV_HOME and PCDET_ENV_CACHE."
 
@@ -36,7 +38,10 @@ def _run() -> int:
         return int(stop.code or 0)
     except (UserError, OSError) as error:
         is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-        print(f"error: {error}{_FULL_DISK_ADVICE if is_full else ''}", file=sys.stderr)
+        print(redact(f"error: {error}{_FULL_DISK_ADVICE if is_full else ''}"), file=sys.stderr)
+    except Exception:
+        # A fault of ours. Its traceback is for a bug report, where a password must not go either.
+        print(redact(traceback.format_exc()), end="", file=sys.stderr)
     return 1
 
 

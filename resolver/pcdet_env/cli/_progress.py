@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pcdet_env.base.progress import Advance
+from pcdet_env.base.redact import redact
 
 if TYPE_CHECKING:
     import rich.progress
@@ -29,7 +30,7 @@ class ConsoleProgress:
 
     def say(self, text: str) -> None:
         with self._lock:
-            print(text, flush=True)
+            print(redact(text), flush=True)
 
     @contextmanager
     def step(self, title: str, expected_seconds: float = 0) -> Iterator[Advance]:

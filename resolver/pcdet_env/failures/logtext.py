@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import BinaryIO
 
+from pcdet_env.base.redact import redact
+
 BLOCK_SIZE = 1 << 20
 _OVERLAP = 1 << 14
 """How much of a block the next one repeats, so that no message is only seen in halves."""
+_REDACTED_BYTES = 8192  # far more than is shown, so that no password is cut from its @
 _QUOTE_LIMIT = 400
 
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
@@ -71,7 +74,7 @@ class Block:
             offset = bisect_left(range(len(rows[0])), column, key=lambda n: len(squeeze(text[:n])))
             text = text[max(0, offset - _QUOTE_LIMIT // 2) :]
         line = self.first_line + sum(row.endswith(b"\n") for row in self._rows[:first])
-        shown = text[: 4 * _QUOTE_LIMIT].decode("utf-8-sig", "replace").strip()[: 2 * _QUOTE_LIMIT]
+        shown = redact(text[:_REDACTED_BYTES].decode("utf-8-sig", "replace")).strip()[: 2 * _QUOTE_LIMIT]
         return Quote(line, re.sub(r"[\x00-\x08\x0b-\x1f]", "", shown))
 
 
