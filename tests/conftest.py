@@ -1,5 +1,6 @@
 """Gives tests the real environments of this clone. `tests/run` builds them first."""
 
+import os
 import subprocess
 
 import pytest
@@ -7,6 +8,9 @@ import pytest
 from pcdet_env.base import project
 from pcdet_env.workspace.check import activated
 from pcdet_env.workspace.home import Workspace
+
+pytest_plugins = ["loopback"]
+os.environ.setdefault("PCDET_ENV_NVCC", "apt")  # no test may reach NVIDIA's server
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,7 @@ ROWS = [
     {"store"},
     {"lock"},
     {"choice"},
-    {"machine", "failures"},
+    {"machine", "failures", "network"},
     {"model"},
     {"base"},
 ]

@@ -9,6 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from pcdet_env.network.pip_config import public_index
+
 DEFAULT = "torch21-cu118"
 WHEEL = "probe-1.0-py3-none-any.whl"
 
@@ -43,6 +45,9 @@ def index(clone, tmp_path):
         clone.env = {name: value for name, value in clone.env.items() if not name.startswith("PIP_")}
         clone.env["PIP_INDEX_URL"] = f"http://me:hush@127.0.0.1:{server.server_port}/our-mirror"
         clone.env["PIP_CONFIG_FILE"] = os.devnull
+        (clone.root / ".pixi").mkdir()
+        settings = f'[mirrors]\n"{public_index()}" = ["{clone.env["PIP_INDEX_URL"]}"]\n'
+        (clone.root / ".pixi/config.toml").write_text(settings)  # so that the last resort is on loopback too
         yield Handler
         server.shutdown()
 

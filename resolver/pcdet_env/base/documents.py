@@ -63,14 +63,14 @@ def parse_stored(text: str, kind: type[T], newest: int, source: object, remedy: 
         raise UserError(f"{source} is damaged ({error}). {remedy}") from None
 
 
-def read_yaml(path: Path) -> Any:
+def read_yaml(path: Path, pure: bool = False) -> Any:
     """Every value stays text, so that an unquoted 3.10 does not become 3.1. A repeated key is an error."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
     text = read_text(path)
     try:
-        return YAML(typ="base").load(text)
+        return YAML(typ="base", pure=pure).load(text)
     except (YAMLError, RecursionError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         place = f"{path}, line {mark.line + 1}," if mark else path

@@ -7,8 +7,6 @@ from functools import cache
 from rattler.exceptions import GatewayError
 from rattler.package_streaming import PackageArchive
 
-from pcdet_env.base.errors import UserError
-from pcdet_env.base.redact import redact
 from pcdet_env.lock import upstream
 from pcdet_env.model.arch import Arch, parse_archs
 from pcdet_env.model.package import UPSTREAM, Package
@@ -17,16 +15,12 @@ from pcdet_env.model.package import UPSTREAM, Package
 _ARCH_FLAGS = re.compile(rb"sm_\d\d+[af]?(?: (?:sm|compute)_\d\d+[af]?)+(?=\0)")
 
 
-def _unreachable(error: Exception) -> UserError:
-    return UserError(f"{UPSTREAM} cannot be read: {redact(str(error))}\n{upstream.NETWORK_ADVICE}")
-
-
 def offered(*requests: str) -> list[Package]:
     """The packages that match any of the requests, newest first."""
     try:
         found = asyncio.run(upstream.gateway().query([UPSTREAM], ["linux-64"], requests, recursive=False))
     except GatewayError as error:
-        raise _unreachable(error) from None
+        raise upstream.unreadable(error) from None
     records = [record for channel in found for record in channel]
     records.sort(key=lambda record: (record.version, record.build_number, record.file_name), reverse=True)
     return list(map(upstream.from_record, records))
@@ -46,5 +40,5 @@ def torch_archs(torch: Package) -> tuple[Arch, ...]:
     try:
         flags = _ARCH_FLAGS.search(asyncio.run(_bindings(torch)))
     except OSError as error:
-        raise _unreachable(error) from None
+        raise upstream.unreadable(error) from None
     return parse_archs(flags[0].decode()) if flags else ()

@@ -83,8 +83,6 @@ def solve(
             f"No set of packages fits. Loosen or drop a request that this names:\n{why}"
         ) from None
     except GatewayError as error:
-        raise UserError(
-            f"{UPSTREAM} cannot be read: {redact(str(error))}\n{upstream.NETWORK_ADVICE}"
-        ) from None
+        raise upstream.unreadable(error) from None
     local = {recipe.name for recipe in recipes}
     return tuple(upstream.from_record(record) for record in solved if record.name.normalized not in local)

@@ -1,39 +1,45 @@
-"""Reaches conda-forge the way the user's pixi does: through its mirrors, proxy and credentials."""
+"""conda-forge as py-rattler sees it, reached through the user's mirrors, proxies and credentials."""
 
 import functools
 import json
-import os
+import sys
+from typing import TYPE_CHECKING
 
 import rattler
-from rattler.config import Config
-from rattler.exceptions import ConfigError
 
-from pcdet_env.base import project
 from pcdet_env.base.errors import UserError
 from pcdet_env.model.package import UPSTREAM, Package
 
-NETWORK_ADVICE = "Check the network and pixi's mirror and proxy settings (`pixi config list`), then rerun."
+if TYPE_CHECKING:
+    from pcdet_env.network.relay import Relay
 
 
 @functools.cache
-def _config() -> Config:
-    locations = Config.config_search_paths("pixi")
-    if root := project.find_root():
-        locations.append((root / ".pixi" / "config.toml", False))
-    try:
-        return Config.load_from_locations([location for location in locations if location[0].is_file()])
-    except ConfigError as error:
-        raise UserError(f"pixi's configuration cannot be read: {error}") from None
+def _relay() -> "Relay":
+    # Imported late, because checking a lock needs this module but no network.
+    from pcdet_env.network.relay import Relay
+    from pcdet_env.network.transfer import Watcher
+
+    return Relay(rattler.Channel(UPSTREAM).base_url, Watcher(functools.partial(print, file=sys.stderr)))
 
 
 def client() -> rattler.Client:
-    if credentials := _config().authentication_override_file:
-        os.environ.setdefault("RATTLER_AUTH_FILE", str(credentials))
-    return rattler.Client.from_config(_config())
+    return _relay().client()
 
 
 def gateway() -> rattler.Gateway:
-    return rattler.Gateway(client=client())
+    from pcdet_env.network.pixi_config import pixi_config
+
+    return rattler.Gateway.from_config(pixi_config(), client=client())
+
+
+def unreadable(error: Exception) -> UserError:
+    """What to raise when the gateway or the client fails."""
+    from pcdet_env.network.setbacks import ADVICE
+
+    why = _relay().problem or f"  {error}"
+    _relay.cache_clear()  # one that has given up stays so
+    return UserError(f"{UPSTREAM} cannot be read:\n{why}\n{ADVICE}")
 
 
 def download_url(package: Package) -> str:

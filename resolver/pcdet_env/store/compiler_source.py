@@ -1,88 +1,116 @@
 """Fetches the file that a recipe's `compiler.yaml` describes: the user's copy, Debian's, or the vendor's."""
 
-import asyncio
 import os
 import shutil
-import subprocess
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from pcdet_env.base.children import Children
-from pcdet_env.base.documents import read_yaml
+from pcdet_env.base.documents import read_yaml, typed
 from pcdet_env.base.errors import UserError
 from pcdet_env.base.files import sha256_of
-from pcdet_env.base.redact import redact
-from pcdet_env.lock import upstream
-from pcdet_env.store.download import download_checked
-from pcdet_env.store.fetcher import FetcherFailed, fetcher_env, run_fetcher
+from pcdet_env.network.download import Unavailable, download_checked
+from pcdet_env.network.routes import routes_to
+from pcdet_env.network.settings import Proxies
+from pcdet_env.network.transfer import STALL_SECONDS, Watcher
+from pcdet_env.network.urls import escaped, server_of
+from pcdet_env.store.apt import APT_HELPER, apt_proxies, debian_mirrors
+from pcdet_env.store.download import partial_of
+from pcdet_env.store.fetcher import FetcherFailed, run_fetcher
 
-_APT_HELPER = Path("/usr/lib/apt/apt-helper")
-_DEBIAN_SUITES = {
-    "buster",
-    "bullseye",
-    "bookworm",
-    "trixie",
-    "forky",
-    "oldstable",
-    "stable",
-    "testing",
-    "sid",
-}
+_ONLY_DEBIAN = "apt"
 
 
-def debian_mirrors() -> list[str]:
-    """Archives in apt's configuration that look like Debian's own. Reads no index and changes nothing."""
-    if not _APT_HELPER.exists():
-        return []
-    command = ["/usr/bin/apt-get", "indextargets", "--no-release-info"]
-    command += ["--format", "$(REPO_URI) $(RELEASE) $(COMPONENT)"]
-    listing = subprocess.run(command, env=fetcher_env(), capture_output=True, text=True)
-    if listing.returncode:
-        # Going on to the vendor would bypass a mirror that the user may have.
-        raise UserError(
-            f"apt cannot list its mirrors. Repair it, or set PCDET_ENV_NVCC.\n{redact(listing.stderr)}"
-        )
-    rows = [line.split() for line in listing.stdout.splitlines()]
-    mirrors = {row[0] for row in rows if len(row) == 3 and row[1] in _DEBIAN_SUITES and row[2] == "main"}
-    # Other vendors use Debian's suite names too; Debian's archives are the ones with an updates suite.
-    with_updates = {row[0] for row in rows if len(row) == 3 and row[1].endswith("-updates")}
-    likely = {mirror for mirror in mirrors if mirror in with_updates or mirror.endswith("/debian/")}
-    return sorted(likely, key=lambda mirror: (mirror not in with_updates, mirror))
+class _DebianFile(msgspec.Struct):
+    path: str
+    sha256: str
 
 
-def read_routes(path: Path) -> Any:
-    return read_yaml(path)
+class _VendorFile(msgspec.Struct):
+    url: str
+    sha256: str
 
 
-def known_hashes(routes: Any) -> set[str]:
-    return {routes["debian"]["sha256"], routes["vendor"]["sha256"]}
+class CompilerFiles(msgspec.Struct):
+    override: str
+    """The variable with which the user names a copy."""
+    debian: _DebianFile
+    vendor: _VendorFile
+
+    @classmethod
+    def read(cls, path: Path) -> "CompilerFiles":
+        return typed(read_yaml(path), cls)
+
+    @property
+    def hashes(self) -> set[str]:
+        return {self.debian.sha256, self.vendor.sha256}
+
+    @property
+    def names(self) -> str:
+        return f"{Path(self.debian.path).name} or {Path(self.vendor.url).name}"
 
 
-def fetch_compiler(routes: Any, target: Path, children: Children) -> None:
-    debian, vendor, variable = routes["debian"], routes["vendor"], routes["override"]
-    accepted = f"{Path(debian['path']).name} or {Path(vendor['url']).name}"
-    given = os.environ.get(variable, "")
-    if given and "://" not in given:
-        path = Path(given).expanduser()
-        if not path.is_file() or sha256_of(path) not in known_hashes(routes):
-            state = "has another sha256" if path.is_file() else "is not a file"
-            raise UserError(f"{variable} must name {accepted}, but {path} {state}.")
-        shutil.copyfile(path, target)
-    elif not given and (mirrors := debian_mirrors()):
-        for mirror in mirrors:
-            command = ["download-file", mirror + debian["path"], str(target), f"SHA256:{debian['sha256']}"]
-            try:
-                run_fetcher(children, [_APT_HELPER, *command])
-                return
-            except FetcherFailed as failure:
-                said = str(failure)
-        raise UserError(
-            f"nvcc could not be downloaded from this machine's Debian mirror:\n{said}\n"
-            f"Rerun, or set {variable} to a copy of {accepted}, or to {vendor['url']}"
-        )
-    else:
-        sha256 = (debian if given.endswith(".deb") else vendor)["sha256"]
+def _copy(files: CompilerFiles, path: Path, target: Path) -> None:
+    if not path.is_file() or sha256_of(path) not in files.hashes:
+        state = "has another sha256" if path.is_file() else "is not a file"
+        raise UserError(f"{files.override} must name {files.names}, but {path} {state}.")
+    shutil.copyfile(path, target)
+
+
+def _download(url: str, sha256: str, target: Path, watcher: Watcher, proxies: Proxies | None = None) -> None:
+    unfinished = partial_of(target.with_name(sha256))
+    download_checked(routes_to([url], proxies), sha256, unfinished, watcher, "nvcc")
+    unfinished.replace(target)
+
+
+def _from_debian(mirror: str, file: _DebianFile, target: Path, children: Children, watcher: Watcher) -> None:
+    try:
+        _download(mirror + file.path, file.sha256, target, watcher, apt_proxies())
+    except Unavailable as unavailable:
+        # Only apt knows its mirror lists, its auth.conf and its other transports.
+        command: list[str | Path] = [APT_HELPER, f"-oAcquire::http::Timeout={STALL_SECONDS:.0f}"]
+        command += [
+            "-oAcquire::Retries=0",
+            "download-file",
+            mirror + file.path,
+            target,
+            f"SHA256:{file.sha256}",
+        ]
         try:
-            asyncio.run(download_checked(upstream.client(), given or vendor["url"], sha256, target))
+            run_fetcher(children, command)
+        except FetcherFailed:
+            raise UserError(f"{unavailable}\n  {server_of(mirror)}: apt could not get it either") from None
+
+
+def fetch_compiler(
+    files: CompilerFiles, target: Path, children: Children, watcher: Watcher | None = None
+) -> None:
+    watcher, given = watcher or Watcher(), os.environ.get(files.override, "")
+    ways: list[Callable[[], None]]
+    if "://" in given:
+        sha256 = (files.debian if given.partition("?")[0].endswith(".deb") else files.vendor).sha256
+        ways = [partial(_download, escaped(given), sha256, target, watcher)]
+    elif given not in ("", _ONLY_DEBIAN):
+        return _copy(files, Path(given).expanduser(), target)
+    else:
+        mirrors = debian_mirrors()
+        ways = [
+            partial(_from_debian, mirror, files.debian, target, children, watcher)
+            for mirror in (*mirrors.likely, *mirrors.unlikely)
+        ]
+        if given != _ONLY_DEBIAN:
+            vendor = partial(_download, files.vendor.url, files.vendor.sha256, target, watcher)
+            ways.insert(len(mirrors.likely), vendor)
+    problems = []
+    for way in ways:
+        try:
+            return way()
         except UserError as error:
-            raise UserError(f"{error}\nOr set {variable} to a copy of {accepted}.") from None
+            problems.append(str(error))
+    why = "\n".join(problems) or "  apt has no Debian mirror"
+    raise UserError(
+        f"nvcc could not be downloaded:\n{why}\nRerun, or set {files.override} to a copy of {files.names}."
+    )

@@ -1,86 +1,72 @@
 """Downloads locked packages in the background, so that the network works while the compilers do."""
 
-import asyncio
-import threading
+import os
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 
-import rattler
-from rattler.package_streaming import download_to_path
-
 from pcdet_env.base.errors import UserError
-from pcdet_env.base.files import replacing, sha256_of
 from pcdet_env.base.progress import Advance
-from pcdet_env.base.redact import redact
 from pcdet_env.lock import upstream
 from pcdet_env.model.package import Package
+from pcdet_env.network.download import Unavailable, download_checked
+from pcdet_env.network.routes import routes_to
+from pcdet_env.network.setbacks import ADVICE
+from pcdet_env.network.transfer import Watcher
 from pcdet_env.store.cache import Cache
 
 _AT_ONCE = 4
-_ATTEMPTS = 3
 
 
-async def download_checked(client: rattler.Client, url: str, sha256: str, target: Path) -> None:
-    """The client retries refused requests by itself, but not a body that breaks off or arrives damaged."""
-    name = url.partition("?")[0].rsplit("/", 1)[-1]
-    for _ in range(_ATTEMPTS):
-        try:
-            await download_to_path(client, url, target)
-        except Exception as error:  # py-rattler's errors share no base class
-            if "No space left" in str(error):
-                raise UserError(
-                    f"No space left in {target.parent}. Free some, or set PCDET_ENV_CACHE."
-                ) from None
-            problem = f"{name} could not be downloaded: {redact(str(error))}\n{upstream.NETWORK_ADVICE}"
-            continue
-        if (found := await asyncio.to_thread(sha256_of, target)) == sha256:
-            return
-        problem = (
-            f"{name} arrived with sha256 {found}, not the pinned {sha256}, and was discarded. "
-            "A mirror or proxy is serving another file: check those, then rerun."
-        )
-    raise UserError(problem)
+def partial_of(path: Path) -> Path:
+    """The same in every run, so that a rerun resumes. In a shared cache only its owner may write to it."""
+    return path.with_name(f"{path.name}.{os.getuid()}.partial")
 
 
 class Downloads:
-    def __init__(self, cache: Cache) -> None:
-        self._cache = cache
-        self._client = upstream.client()
+    def __init__(self, cache: Cache, watcher: Watcher | None = None) -> None:
+        self._cache, self._watcher = cache, watcher or Watcher()
         self._futures: dict[Package, Future[None]] = {}
-        self._slots = asyncio.Semaphore(_AT_ONCE)
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self._pool = ThreadPoolExecutor(_AT_ONCE)
 
-    async def _fetch(self, package: Package) -> None:
-        async with self._slots:
-            if not await asyncio.to_thread(self._cache.holds, package):
-                with replacing(self._cache.make_room(package)) as partial:
-                    await download_checked(
-                        self._client, upstream.download_url(package), package.sha256, partial
-                    )
-                    self._cache.share(partial)
+    def _fetch(self, package: Package) -> None:
+        if self._cache.holds(package):
+            return
+        with self._cache.lock(package.file):
+            if self._cache.holds(package):  # another run has fetched it meanwhile
+                return
+            target = self._cache.make_room(package)
+            partial = self._cache.claim(partial_of(target))
+            routes = routes_to([upstream.download_url(package)])
+            try:
+                download_checked(routes, package.sha256, partial, self._watcher, package.file, package.size)
+            except Unavailable as error:
+                raise UserError(f"{package.file} could not be downloaded:\n{error}\n{ADVICE}") from None
+            self._cache.share(partial)
+            partial.replace(target)
 
     def start(self, packages: Iterable[Package]) -> None:
         """Packages are fetched in the order in which they are first asked for."""
         for package in packages:
             if package not in self._futures:
-                self._futures[package] = asyncio.run_coroutine_threadsafe(self._fetch(package), self._loop)
+                self._futures[package] = self._pool.submit(self._fetch, package)
+
+    def _arrived(self, package: Package) -> int:
+        with suppress(FileNotFoundError):
+            return partial_of(self._cache.path(package)).stat().st_size
+        return package.size if self._futures[package].done() else 0
 
     def wait(self, packages: Sequence[Package], advance: Advance = lambda *_: None) -> None:
         self.start(packages)
-        done, total = 0, sum(package.size for package in packages)
+        total = sum(package.size for package in packages)
         for package in packages:
+            while wait([self._futures[package]], timeout=1).not_done:
+                self._watcher.pause()
+                advance(sum(map(self._arrived, packages)), total)
             self._futures[package].result()
-            done += package.size
-            advance(done, total)
+        advance(total, total)
 
     def close(self) -> None:
-        async def cancel_all() -> None:
-            tasks = asyncio.all_tasks() - {asyncio.current_task()}
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-
-        asyncio.run_coroutine_threadsafe(cancel_all(), self._loop).result()
-        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._watcher.stop.set()
+        self._pool.shutdown(wait=False, cancel_futures=True)

@@ -12,6 +12,7 @@ from pcdet_env.base.children import Children
 from pcdet_env.base.progress import Progress
 from pcdet_env.lock.recipes import Recipe
 from pcdet_env.model.package import Package
+from pcdet_env.network.transfer import Watcher
 from pcdet_env.store.cache import Cache
 from pcdet_env.store.download import Downloads
 from pcdet_env.store.sources import fetch_sources, sources_folder
@@ -23,7 +24,8 @@ class Supplies:
 
     def __init__(self, cache: Cache, children: Children, progress: Progress) -> None:
         self._cache, self._children, self._progress = cache, children, progress
-        self.downloads = Downloads(cache)
+        self._watcher = Watcher(progress.say)
+        self.downloads = Downloads(cache, self._watcher)
         self._source_pool = ThreadPoolExecutor(1)
         self._sources: dict[Path, Future[Path]] = {}
         self._verified: set[Package] = set()
@@ -38,7 +40,7 @@ class Supplies:
             self._cache, recipe.folder
         ).exists()
         with self._progress.step(f"Fetching the sources of {recipe.name}") if is_new else nullcontext():
-            return fetch_sources(self._cache, recipe.folder, self._children)
+            return fetch_sources(self._cache, recipe.folder, self._children, self._watcher)
 
     def sources(self, recipe: Recipe) -> Future[Path]:
         if recipe.folder not in self._sources:

@@ -1,0 +1,1 @@
+"""The user's mirrors, proxies, certificates and credentials, and downloads that survive a bad link."""
