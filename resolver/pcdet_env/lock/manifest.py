@@ -13,6 +13,7 @@ from pcdet_env.model.package import Package
 from pcdet_env.model.spec import read_list
 
 TOOLS = "default"
+_OLDEST_GLIBC = "2.17"  # CentOS 7, which clusters still run
 
 
 def _read(root: Path) -> Any:
@@ -37,8 +38,7 @@ def _pins(packages: Iterable[Package]) -> Any:
 def pin_tools(root: Path) -> int:
     """Pins every package of the tools' environment, so that the uncommitted pixi.lock cannot drift."""
     manifest = _read(root)
-    glibc = manifest["system-requirements"]["libc"]
-    packages = solve([*read_list(root / "envs" / "tools.txt"), f"__glibc =={glibc}"])
+    packages = solve([*read_list(root / "envs" / "tools.txt"), f"__glibc =={_OLDEST_GLIBC}"])
     manifest["feature"]["tools"]["dependencies"] = _pins(packages)
     write_text(root / "pixi.toml", tomlkit.dumps(manifest))
     return len(packages)
