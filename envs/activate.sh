@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # pixi runs this for every named environment. It must never fail: pixi would print every variable, secrets included.
 
-_pcdet_current=$PIXI_PROJECT_ROOT/.pcdet-env/$PIXI_ENVIRONMENT_NAME/current
+_pcdet_current=$PIXI_PROJECT_ROOT/${PCDET_ENV_LINK:-.pcdet-env}/$PIXI_ENVIRONMENT_NAME/current
 if [ -f "$_pcdet_current/etc/pcdet-env/env.sh" ]; then
     . "$_pcdet_current/etc/pcdet-env/env.sh"
     if ! (cd "$PIXI_PROJECT_ROOT" && sha256sum --status -c "$PCDET_ENV_PREFIX/etc/pcdet-env/inputs.sha256") 2>/dev/null; then

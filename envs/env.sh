@@ -10,6 +10,9 @@ if [ -n "$PCDET_ENV_PREFIX" ]; then
         [ -f "$_pcdet_script" ] && CONDA_PREFIX=$PCDET_ENV_PREFIX . "$_pcdet_script" >/dev/null 2>&1
     done
     PATH=${PATH//"$PCDET_ENV_PREFIX/bin:"/}
+    _pcdet_pins=$PCDET_ENV_PREFIX/etc/pcdet-env/constraints.txt
+    UV_CONSTRAINT=${UV_CONSTRAINT#"$_pcdet_pins"} PIP_CONSTRAINT=${PIP_CONSTRAINT#"$_pcdet_pins"}
+    UV_CONSTRAINT=${UV_CONSTRAINT# } PIP_CONSTRAINT=${PIP_CONSTRAINT# }
 fi
 
 # Variables are emptied, never unset: `pixi run` ignores an unset.
@@ -39,6 +42,10 @@ export CUDACXX=${_pcdet_cuda_home:+$_pcdet_cuda_home/bin/nvcc} CUDAHOSTCXX=${_pc
 export TRITON_PTXAS_PATH=${_pcdet_cuda_home:+$_pcdet_cuda_home/bin/ptxas}
 export TRITON_PTXAS_BLACKWELL_PATH=$TRITON_PTXAS_PATH
 export TORCH_CUDA_ARCH_LIST=$_pcdet_torch_archs CUMM_CUDA_ARCH_LIST=$_pcdet_archs CUDAARCHS=$_pcdet_cmake_archs
+# pip reads these constraints through the prefix's pip.conf, unless one of its variables overrides that file.
+_pcdet_pins=$_pcdet_prefix/etc/pcdet-env/constraints.txt
+export UV_CONSTRAINT="$_pcdet_pins${UV_CONSTRAINT:+ $UV_CONSTRAINT}"
+[ -z "$PIP_CONSTRAINT$PIP_CONFIG_FILE" ] || export PIP_CONSTRAINT="$_pcdet_pins${PIP_CONSTRAINT:+ $PIP_CONSTRAINT}"
 export TORCH_EXTENSIONS_DIR=$_pcdet_prefix/var/torch_extensions
 # Asked here and not at build time, since a job may run on another node or under a smaller cgroup.
 MAX_JOBS=${MAX_JOBS:-$("$_pcdet_prefix/bin/python" -IS "$_pcdet_prefix/etc/pcdet-env/jobs.py")}
@@ -46,4 +53,4 @@ export MAX_JOBS
 
 case $_pcdet_options in *e*) set -e ;; esac
 case $_pcdet_options in *u*) set -u ;; esac
-unset _pcdet_{options,script,drivers,rest,folder,prefix,cuda_home,archs,torch_archs,cmake_archs}
+unset _pcdet_{options,pins,script,drivers,rest,folder,prefix,cuda_home,archs,torch_archs,cmake_archs}

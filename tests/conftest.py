@@ -1,13 +1,15 @@
-"""Gives tests the real environments of this clone. `tests/run` builds them first."""
+"""Gives tests real environments, in a workspace apart from the user's. `tests/run` builds them first."""
 
 import os
 import subprocess
 
 import pytest
 
+os.environ.setdefault("PCDET_ENV_LINK", ".pcdet-env-tests")  # read when the next lines import it
+
 from pcdet_env.base import project
 from pcdet_env.workspace.check import activated
-from pcdet_env.workspace.home import Workspace
+from pcdet_env.workspace.home import LINK, Workspace
 
 pytest_plugins = ["loopback"]
 os.environ.setdefault("PCDET_ENV_NVCC", "apt")  # no test may reach NVIDIA's server
@@ -19,7 +21,7 @@ def prefix_of():
 
     def prefix_of(name):
         if name not in built:
-            pytest.fail(f"{name} is not built. Run `pixi run build-all {name}`.", pytrace=False)
+            pytest.fail(f"Build it first: PCDET_ENV_LINK={LINK} pixi run build-all {name}", pytrace=False)
         return built[name]
 
     return prefix_of

@@ -1,4 +1,3 @@
-import json
 import random
 
 import pytest
@@ -15,16 +14,6 @@ from pcdet_env.model.spec import read_spec
 quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 LOCKS = sorted(project.envs_folder().glob("*.lock"))
 names = st.sampled_from("abcdefgh")
-
-FORMAT_1 = """{"format": 1, "requests": ["six"], "packages": [
-{"name": "six", "version": "1.17.0", "build": "py_1", "build_number": 1, "channel": "conda-forge",
- "subdir": "noarch", "file": "six-1.17.0-py_1.conda", "sha256": "%s", "size": 18455, "noarch": "python",
- "depends": ["python >=3.9"], "constrains": ["five <5"]}]}"""
-
-
-def test_format_1_opens_whole(tmp_path):
-    (tmp_path / "old.lock").write_text(text := FORMAT_1 % ("ab" * 32))
-    assert json.loads(dumps(read_lock(tmp_path / "old.lock"))) == json.loads(text)
 
 
 @pytest.mark.parametrize("path", LOCKS, ids=lambda path: path.stem)

@@ -1,10 +1,14 @@
 """Miniature workspaces: the real code, scripts and tools, with environments that hold little but Python."""
 
+import base64
+import hashlib
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +19,10 @@ from pcdet_env.workspace.init import init_workspace
 
 MINIATURE = Path(__file__).with_name("miniature")
 DEFAULT, FALLBACK = "torch21-cu118", "torch113"
+
+
+def _record_hash(data):
+    return "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
 
 
 @dataclass
@@ -74,6 +82,37 @@ class Clone:
     def prefix(self, name=DEFAULT):
         return (self.root / ".pcdet-env" / name / "current").resolve()
 
+    def site_file(self, path, name=DEFAULT):
+        return self.prefix(name) / "lib/python3.11/site-packages" / path
+
+    def kept(self, pattern, name=DEFAULT):
+        return sorted((self.root / ".pcdet-env" / name / "kept").rglob(pattern))
+
+    @property
+    def wheels(self):
+        return self.root.parent / "wheels"
+
+    def wheel(self, name, files, version="1.0", requires=()):
+        """Writes a wheel where `pip_install` looks, and returns a requirement for it."""
+        stem = f"{name.replace('-', '_')}-{version}"
+        fields = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {each}" for each in requires)]
+        files = files | {
+            f"{stem}.dist-info/METADATA": "\n".join(["Metadata-Version: 2.1", *fields, ""]),
+            f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+            f"{stem}.dist-info/entry_points.txt": f"[console_scripts]\n{name}-command = plain:main\n",
+        }
+        self.wheels.mkdir(exist_ok=True)
+        with zipfile.ZipFile(self.wheels / f"{stem}-py3-none-any.whl", "w") as wheel:
+            for path, content in files.items():
+                wheel.writestr(path, content)
+            rows = (f"{path},{_record_hash(wheel.read(path))},\n" for path in files)
+            wheel.writestr(f"{stem}.dist-info/RECORD", "".join([*rows, f"{stem}.dist-info/RECORD,,\n"]))
+        return f"{name}=={version}"
+
+    def pip_install(self, *requirements, pip="pip", **options):
+        arguments = shlex.join(["--no-index", "--find-links", str(self.wheels), *requirements])
+        return self.shell(f"{pip} install {arguments}", **options)
+
     def copy(self, root):
         shutil.copytree(self.root, root, symlinks=True, ignore=shutil.ignore_patterns(".pcdet-env", ".pixi"))
         return Clone(root, dict(self.env))
@@ -86,6 +125,8 @@ def original(tmp_path_factory):
     root = folder / "clone"
     init_workspace(root)
     shutil.rmtree(root / "recipes")
+    for name in ("recipes/pcdet-attach/src", "recipes/pcdet-ops/src"):  # pcdet_env imports these
+        shutil.copytree(project.root() / name, root / name)
     for path in (*root.glob("envs/*.yaml"), *root.glob("envs/*.lock")):
         path.unlink()
     shutil.copytree(MINIATURE, root, dirs_exist_ok=True)

@@ -145,7 +145,7 @@ def test_plain_rattler_build_builds_an_exported_recipe(clone, tmp_path):
     [
         (["torch99"], {}, "no environment named 'torch99'"),
         (["--arch", "eight"], {}, "is not an arch"),
-        ([DEFAULT, "--torch", "2.5"], {}, "either a name or constraints"),
+        ([DEFAULT, "--torch", "2.5"], {}, "either a name or versions"),
         ([], {"MAX_JOBS": "lots"}, "MAX_JOBS is 'lots'"),
         ([], {"PCDET_ENV_CACHE": "a cache"}, "Set PCDET_ENV_CACHE to a folder"),
     ],
@@ -165,12 +165,12 @@ def test_a_conflict_is_explained_in_a_few_lines(clone):
 def test_a_copy_of_another_users_clone_gets_its_own_environments(clone, unshare, tmp_path, private):
     clone.env["PCDET_ENV_HOME"] = str(tmp_path / "home")
     theirs = clone.copy(tmp_path / "clone" / "theirs")
-    theirs.run("status")
+    theirs.run("prune")
     folder = (theirs.root / ".pcdet-env").resolve()
     clone.root = shutil.copytree(theirs.root, tmp_path / "mine", symlinks=True)
     (tmp_path / private).chmod(0)
     # In a user namespace that maps nobody, even root obeys modes.
-    clone.run("status", under=["unshare", "--user"], PCDET_ENV_HOME=tmp_path / "my-home")
+    clone.run("prune", under=["unshare", "--user"], PCDET_ENV_HOME=tmp_path / "my-home")
     (tmp_path / private).chmod(0o700)
     assert (clone.root / ".pcdet-env").resolve().is_relative_to(tmp_path / "my-home")
     assert (folder / "clone").resolve() == theirs.root

@@ -95,14 +95,6 @@ def test_a_full_disk(built, unshare, tmp_path, fills_up):
     recovers(built, 400)
 
 
-def test_a_file_edited_in_one_environment_does_not_reach_the_next(clone):
-    clone.change_answer(500)
-    clone.build(DEFAULT)
-    next(clone.prefix().glob("lib/python3.11/site-packages/answer.py")).write_text("VALUE = 1\n")
-    assert "their files were changed: answer-" in clone.build(DEFAULT, "--reinstall")
-    assert clone.answer() == 500
-
-
 def test_a_bad_lock(built):
     lock = built.root / f"envs/{DEFAULT}.lock"
     good = lock.read_text()

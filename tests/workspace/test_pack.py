@@ -56,7 +56,7 @@ def test_a_bad_pack_changes_nothing(built, pack, tmp_path):
             (good[:middle], "truncated"),
             (good[:middle] + bytes(5000) + good[middle + 5000 :], "does not match its sha256"),
             (good.replace(b'"archs": ["8.6"]', b'"archs": ["8.0"]'), "does not match its checksum"),
-            (with_record(pack, b'"format": 1', b'"format": 2'), "has format 2"),
+            (with_record(pack, b'"format": 2', b'"format": 3'), "has format 3"),
             (with_record(pack, b'"file": "pip', b'"file": "../pip'), "].file`"),
             (with_record(pack, b'"name": "torch21', b'"name": "../torch21'), "is not valid"),
             (with_record(pack, b"", b""), "holds '../escaped'"),

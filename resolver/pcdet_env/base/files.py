@@ -46,6 +46,20 @@ def files_under(folder: Path) -> Iterator[Path]:
     return (Path(top, name) for top, _, names in os.walk(folder) for name in names)
 
 
+def delete(path: Path) -> int:
+    """Returns the bytes freed: a file with another hard link frees none."""
+    if not os.path.lexists(path):
+        return 0
+    is_folder, freed = path.is_dir() and not path.is_symlink(), 0
+    for file in files_under(path) if is_folder else [path]:
+        details = file.lstat()
+        freed += details.st_blocks * 512 if details.st_nlink == 1 else 0
+        file.unlink()
+    if is_folder:
+        shutil.rmtree(path)
+    return freed
+
+
 def short_digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 

@@ -41,11 +41,11 @@ def run(
     on: Annotated[list[str] | None, typer.Option(metavar="FIX", help="Switch a fix on again.")] = None,
 ) -> None:
     """Make an OpenPCDet checkout run in every environment, with nothing compiled or changed in it."""
-    site = Workspace.open(project.root()).site
     if path is None:
         if off or on:
             raise UserError(f"Name the checkout too, as in `{COMMAND} attach PATH --off FIX`.")
-        checkouts = attachments.attached(site)
+        workspace = Workspace.find(project.root())
+        checkouts = attachments.attached(workspace.site) if workspace else {}
         if not checkouts:
             print(f"No checkout is attached. Run `{COMMAND} attach PATH`.")
         for folder, switched_off in checkouts.items():
@@ -54,6 +54,7 @@ def run(
         if checkouts:
             _print_fixes(*list(checkouts.items())[-1])
         return
+    site = Workspace.open(project.root()).site
     root = attachments.attach(site, path, off or (), on or ())
     switched_off = attachments.attached(site)[str(root)]
     print(f"Attached {root}")

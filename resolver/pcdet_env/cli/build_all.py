@@ -3,12 +3,8 @@ from typing import Annotated
 import typer
 
 from pcdet_env.base import project
-from pcdet_env.base.errors import UserError
-from pcdet_env.base.invocation import COMMAND
 from pcdet_env.cli import _machine_options as options
 from pcdet_env.cli._progress import ConsoleProgress
-from pcdet_env.lock.search import choose_or_search
-from pcdet_env.model.arch import format_archs
 from pcdet_env.model.spec import Specs
 from pcdet_env.workspace.build_all import BuildAll
 from pcdet_env.workspace.home import Workspace
@@ -33,29 +29,13 @@ def run(
         bool, typer.Option("--reinstall", help="Install afresh even if up to date.")
     ] = False,
 ) -> None:
-    """Build, install and check environments. The status is 3 when only a fallback is ready."""
-    root, progress = project.root(), ConsoleProgress()
-    specs = Specs(root / "envs")
+    """Build, install and check environments. The exit code is 3 when only a fallback is ready."""
+    root = project.root()
     constraints = options.constraints_from(arch, torch, cuda, python, newest)
-    named = [specs.named(name) for name in dict.fromkeys(names or ())]
-    if named and (constraints.names_versions or newest):
-        raise UserError("A named environment has its versions already. Give either a name or constraints.")
+    named = list(map(Specs(root / "envs").named, dict.fromkeys(names or ())))
     machine = options.machine_from(gpu, driver, from_file, glibc)
-    job = BuildAll(Workspace.open(root), machine, progress, reinstall)
+    job = BuildAll(Workspace.open(root), machine, constraints, ConsoleProgress(), reinstall)
     if named:
-        job.named(named, constraints.archs)
-        return
-    choice = choose_or_search(machine, constraints, progress.say)
-    if choice.env is None:
-        raise UserError("\n".join(choice.reasons))
-    progress.say("\n".join([f"Machine: {machine}", choice.reasons[0], *choice.notes]))
-    rollback = choice.rollback.name if choice.rollback else "none"
-    progress.say(f"Archs: {format_archs(choice.archs)}. Rollback: {rollback}.")
-    if not job.chosen(choice):
-        progress.say(
-            f"Fell back to {choice.env.name}: no torch 2 environment fits. `{COMMAND} resolve` says why."
-            if choice.fallback
-            else f"Fell back to {rollback}: {choice.env.name} failed, as shown above. "
-            f"Enter it with `pixi shell -e {rollback}`."
-        )
+        job.named(named)
+    elif not job.chosen():
         raise typer.Exit(FELL_BACK)

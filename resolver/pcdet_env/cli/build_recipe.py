@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +8,8 @@ from pcdet_env.choice.choose import choose_named
 from pcdet_env.cli import _machine_options as options
 from pcdet_env.cli._progress import ConsoleProgress
 from pcdet_env.model.spec import Specs
+from pcdet_env.workspace.build_recipe import build_recipe
 from pcdet_env.workspace.home import Workspace
-from pcdet_env.workspace.session import building, exclusive
 
 
 def run(
@@ -23,18 +22,7 @@ def run(
     ] = None,
 ) -> None:
     """Build one recipe, and those it needs, into the local channel. Nothing is installed."""
-    from pcdet_env.builder.plan import narrowed
-
-    root, progress = project.root(), ConsoleProgress()
+    root = project.root()
     spec = Specs(root / "envs").named(name)
     choice = choose_named(spec, options.machine_from(None, None, None), options.constraints_from(arch).archs)
-    workspace = Workspace.open(root)
-    with exclusive(workspace, progress), building(workspace, progress) as builder:
-        plan = narrowed(builder.plan(spec, choice.archs), recipe)
-        earlier = replace(plan, steps=plan.steps[:-1])
-        builder.start([earlier if export else plan])
-        if export:
-            builder.export(plan.steps[-1], [*plan.packages, *builder.finish(earlier)], export.absolute())
-            progress.say(f"Wrote variant.yaml and the channels `local` and `conda-forge` in {export}.")
-        else:
-            progress.say(str(builder.cache.path(builder.finish(plan)[-1])))
+    build_recipe(Workspace.open(root), choice, recipe, export, ConsoleProgress())

@@ -5,7 +5,6 @@ import typer
 from pcdet_env.base import project
 from pcdet_env.base.errors import UserError
 from pcdet_env.base.invocation import COMMAND
-from pcdet_env.model.spec import Specs
 
 
 def run(
@@ -24,27 +23,21 @@ def run(
 ) -> None:
     """Solve environments and write envs/ENV.lock. Existing pins stay unless you pass --update."""
     from pcdet_env.lock.manifest import TOOLS, pin_tools
-    from pcdet_env.lock.update import require_current, write_lock
+    from pcdet_env.lock.update import check_locks, write_locks
 
     if check and (update or add):
         raise UserError("--check changes nothing, so it cannot go with --update or --add.")
     if add and not names:
         raise UserError(f"Name the environment to add to, as in `{COMMAND} lock torch21-cu118 --add pandas`.")
     root = project.root()
-    if names == [TOOLS] and not (check or add):
+    if check:
+        for name in check_locks(root, names or ()):
+            print(f"{name}: the lock matches its spec")
+    elif names == [TOOLS] and not add:
         print(f"{TOOLS}: {pin_tools(root)} packages pinned in pixi.toml")
-        return
-    specs = Specs(root / "envs")
-    named = [specs.named(name) for name in names or specs.names]
-    followers = [spec for spec in specs.values() if specs.get(spec.toolchain_from or "") in named]
-    for spec in sorted({*named, *followers}, key=lambda spec: (bool(spec.toolchain_from), spec.name)):
-        if check:
-            require_current(root, spec)
-            print(f"{spec.name}: the lock matches its spec")
-            continue
-        # An environment that only follows another's toolchain changes no more than it must.
-        lock, changes = write_lock(root, spec, update, add or ()) if spec in named else write_lock(root, spec)
-        size = sum(package.size for package in lock.packages)
-        print(f"{spec.name}: {len(lock.packages)} packages, {size / 1e9:.1f} GB", *changes, sep="\n  ")
+    else:
+        for name, lock, changes in write_locks(root, names or (), update, add or ()):
+            size = sum(package.size for package in lock.packages)
+            print(f"{name}: {len(lock.packages)} packages, {size / 1e9:.1f} GB", *changes, sep="\n  ")
     if add:
-        print(f"Install it with `{COMMAND} build-all {' '.join(spec.name for spec in named)}`.")
+        print(f"Install it with `{COMMAND} build-all {' '.join(names or ())}`.")

@@ -5,20 +5,26 @@ import typer
 
 from pcdet_env.base import project
 from pcdet_env.base.documents import plain
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.model.arch import format_archs
-from pcdet_env.workspace.home import Workspace
 from pcdet_env.workspace.status import Status, statuses
 
 _HEADLINE_PACKAGES = ("python", "pytorch", "cuda-nvcc", "gxx", "spconv", "pcdet-ops")
+_MOST_CHANGES = 5
 _ADVICE = {
-    "not built": " (`pixi run build-all {}`)",
-    "outdated": ": its lock or a recipe has changed (`pixi run build-all {}`)",
-    "damaged": " (`pixi run build-all {}`)",
+    "not built": " (`{}`)",
+    "outdated": ": its lock or a recipe has changed (`{}`)",
+    "changed": ": locked packages are not as they were installed (`{}` repairs it, and keeps your edits)",
+    "damaged": " (`{}`)",
 }
 
 
 def _as_text(status: Status) -> str:
-    heading = f"{status.name}: {status.state}{_ADVICE.get(status.state, '').format(status.name)}"
+    advice = _ADVICE.get(status.state, "").format(f"{COMMAND} build-all {status.name}")
+    problems = [*status.changes[:_MOST_CHANGES], status.spec_fault]
+    if len(status.changes) > _MOST_CHANGES:
+        problems.append(f"and {len(status.changes) - _MOST_CHANGES} more packages, which --json lists")
+    heading = "\n  ".join([f"{status.name}: {status.state}{advice}", *filter(None, problems)])
     if not status.packages:
         return heading
     headline = [f"{name} {status.packages[name]}" for name in _HEADLINE_PACKAGES if name in status.packages]
@@ -27,6 +33,8 @@ def _as_text(status: Status) -> str:
         "packages": f"{len(status.packages)}, {(status.size or 0) / 1e9:.1f} GB: {', '.join(headline)}",
         "archs": format_archs(status.archs),
         "from pip": ", ".join(status.pip_installs),
+        "replaced": status.replaced
+        and f"{', '.join(status.replaced)}: pip's version, which a pip install needs",
         "python": status.python,
         "env.sh": status.env_sh,
     }
@@ -37,5 +45,5 @@ def run(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every package.")] = False,
 ) -> None:
     """List the environments, with the paths that editors and job scripts need."""
-    found = statuses(Workspace.open(project.root()))
+    found = statuses(project.root())
     print(json.dumps(plain(found), indent=2) if as_json else "\n".join(map(_as_text, found)))

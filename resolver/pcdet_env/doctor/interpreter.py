@@ -11,7 +11,7 @@ from pathlib import Path
 from pcdet_env.base.errors import UserError
 from pcdet_env.base.invocation import COMMAND
 from pcdet_env.workspace.check import activated
-from pcdet_env.workspace.home import LINK, Workspace
+from pcdet_env.workspace.home import Workspace
 from pcdet_env.workspace.record import read_record
 
 
@@ -77,7 +77,8 @@ def is_in_an_environment(interpreter: Interpreter) -> bool:
 
 def best_built(root: Path | None, variables: Mapping[str, str]) -> tuple[str, Interpreter] | None:
     """The built environment with CUDA and the newest torch, entered as `pixi shell` would."""
-    built = Workspace.open(root).built() if root and (root / LINK).is_dir() else {}
+    workspace = Workspace.find(root) if root else None
+    built = workspace.built() if workspace else {}
     if not built:
         return None
     specs = {name: read_record(prefix).spec for name, prefix in built.items()}

@@ -7,7 +7,6 @@ import shutil
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -27,22 +26,6 @@ _COPY_BYTES = 2**20
 
 def _member_name(package: Package) -> str:
     return f"{package.channel}/{package.subdir}/{package.file}"
-
-
-def with_cached_builds(record: Record, cache: Cache) -> Record:
-    """A package that was built again has the same key and name, but another sha256."""
-
-    def cached(package: Package) -> Package:
-        if package.channel != LOCAL:
-            return package
-        if found := cache.built(record.keys[package.name]):
-            return found
-        name = record.spec.name
-        raise UserError(
-            f"The cache no longer holds {package.file}. Run `{COMMAND} build-all --reinstall {name}`."
-        )
-
-    return replace(record, packages=tuple(map(cached, record.packages)))
 
 
 def write_pack(path: Path, record: Record, cache: Cache, advance: Advance) -> None:

@@ -114,3 +114,29 @@ def write_lock(
     write_text(path, dumps(lock))
     add_environment(root, spec.name)
     return lock, list(_changes(old, lock.packages)) if old else []
+
+
+def _with_followers(named: Sequence[Spec], specs: Specs) -> list[Spec]:
+    """An environment that pins another's toolchain comes after that one, and changes with it."""
+    followers = [spec for spec in specs.values() if specs.get(spec.toolchain_from or "") in named]
+    return sorted({*named, *followers}, key=lambda spec: (bool(spec.toolchain_from), spec.name))
+
+
+def check_locks(root: Path, names: Sequence[str]) -> Iterator[str]:
+    """No names means all. Yields each name once its lock has passed."""
+    specs = Specs(root / "envs")
+    for spec in _with_followers(list(map(specs.named, names or specs.names)), specs):
+        require_current(root, spec)
+        yield spec.name
+
+
+def write_locks(
+    root: Path, names: Sequence[str], update: bool, add: Sequence[str]
+) -> Iterator[tuple[str, Lock, list[str]]]:
+    """No names means all. Yields each name with its lock and what changed."""
+    specs = Specs(root / "envs")
+    named = list(map(specs.named, names or specs.names))
+    for spec in _with_followers(named, specs):
+        # An environment that only follows another's toolchain changes no more than it must.
+        lock, changes = write_lock(root, spec, update, add) if spec in named else write_lock(root, spec)
+        yield spec.name, lock, changes

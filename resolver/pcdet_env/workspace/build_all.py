@@ -1,19 +1,24 @@
 """The main job: brings environments up to date, and falls back when the chosen one fails."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pcdet_env.base.errors import UserError
 from pcdet_env.base.invocation import COMMAND
 from pcdet_env.base.progress import Progress
 from pcdet_env.choice.choose import Choice, choose_named
-from pcdet_env.model.arch import Arch, covers
+from pcdet_env.choice.constraints import Constraints
+from pcdet_env.lock.search import choose_or_search
+from pcdet_env.model.arch import Arch, covers, distinct, format_archs
 from pcdet_env.model.machine import Machine
 from pcdet_env.model.spec import Spec
+from pcdet_env.workspace.archs import archs_to_choose_by, kept_archs
 from pcdet_env.workspace.home import Workspace
-from pcdet_env.workspace.record import Record, is_whole, list_inputs, read_record, same_contents, write_record
+from pcdet_env.workspace.integrity import confirm_condition
+from pcdet_env.workspace.isolation import isolate_older_build
+from pcdet_env.workspace.record import Record, list_inputs, same_contents, write_record
 from pcdet_env.workspace.session import building, describe_failure, exclusive
 
 if TYPE_CHECKING:
@@ -27,56 +32,65 @@ class Goal:
     archs: tuple[Arch, ...]
 
 
+def _shows_no_gpu(machine: Machine) -> bool:
+    return not machine.gpus and not machine.fault
+
+
 @dataclass(frozen=True)
 class BuildAll:
     workspace: Workspace
     machine: Machine
+    constraints: Constraints
     progress: Progress
     reinstall: bool = False
 
-    def _keepable(self, prefix: Path | None) -> Record | None:
-        """What a build holds, unless it is to be replaced whatever that is."""
-        if self.reinstall or not prefix or not is_whole(prefix) or self.workspace.is_misplaced(prefix):
+    def _whole_record(self, name: str) -> Record | None:
+        prefix = self.workspace.current(name)
+        condition = confirm_condition(prefix) if prefix else None
+        return condition.record if condition and condition.is_whole else None
+
+    def _keepable(self, name: str) -> Record | None:
+        """What the current build holds, unless it is to be replaced whatever that is."""
+        prefix = self.workspace.current(name)
+        if self.reinstall or not prefix or self.workspace.is_misplaced(prefix):
             return None
-        try:
-            return read_record(prefix)
-        except UserError:
-            return None
+        return self._whole_record(name)
+
+    def _goal(self, spec: Spec, choice: Choice) -> Goal:
+        if self.constraints.archs or not spec.cuda:
+            return Goal(spec, choice.archs)
+        kept = kept_archs(self.workspace, spec, has_gpus=bool(choice.gpus))
+        # With no GPU to go by, the choice's archs are only a guess.
+        return Goal(spec, distinct((*kept, *choice.archs)) if choice.gpus else kept or choice.archs)
 
     def _is_done(self, goal: Goal) -> bool:
-        record = self._keepable(self.workspace.current(goal.spec.name))
-        if (
-            record
-            and record.archs == goal.archs
-            and record.inputs == list_inputs(self.workspace.root, goal.spec)
-        ):
+        record, inputs = self._keepable(goal.spec.name), list_inputs(self.workspace.root, goal.spec)
+        if is_done := record is not None and record.archs == goal.archs and record.inputs == inputs:
             self.progress.say(f"{goal.spec.name} is up to date.")
-            return True
-        return False
+        return is_done
 
     def _still_serves(self, rollback: Goal) -> bool:
         """A rollback that works is worth more than a fresh one, so only naming it rebuilds it."""
         name = rollback.spec.name
-        if not (prefix := self.workspace.current(name)) or not is_whole(prefix):
-            return False
-        held = read_record(prefix).archs
-        if not all(covers(held, arch) for arch in rollback.archs):
+        record = self._whole_record(name)
+        if not record or not all(covers(record.archs, arch) for arch in rollback.archs):
             return False
         self.progress.say(f"{name}, the rollback, is left as it is. `{COMMAND} build-all {name}` updates it.")
         return True
 
     def _make(self, builder: "Builder", plan: "Plan", inputs: str) -> None:
-        from pcdet_env.workspace.deploy import deploy
+        from pcdet_env.workspace.deploy import deploy, secure_a_way_back
 
-        built = builder.finish(plan)
+        name, built = plan.spec.name, builder.finish(plan)
         keys = {step.recipe.name: step.key for step in plan.steps}
         record = Record(plan.spec, plan.archs, (*plan.packages, *built), keys, inputs)
-        prefix = self.workspace.current(plan.spec.name)
-        if prefix and (current := self._keepable(prefix)) and same_contents(current, record):
+        prefix = self.workspace.current(name)
+        if prefix and (current := self._keepable(name)) and same_contents(current, record):
             write_record(prefix, replace(current, inputs=inputs))
-            self.progress.say(f"{plan.spec.name} is up to date: what changed does not affect it.")
+            self.progress.say(f"{name} is up to date: what changed does not affect it.")
             return
         builder.supplies.downloads.wait(plan.packages)
+        secure_a_way_back(self.workspace, builder, record, self.machine)
         deploy(self.workspace, builder, record, self.machine)
 
     def _fall_back(self, builder: "Builder", goal: Goal, failure: UserError, rollback: Goal | None) -> None:
@@ -115,21 +129,68 @@ class BuildAll:
                     self._fall_back(builder, goal, failure, rollback)
         return made == len(goals)
 
-    def named(self, specs: Sequence[Spec], archs: tuple[Arch, ...]) -> None:
-        choices = [(spec, choose_named(spec, self.machine, archs)) for spec in specs]
-        for note in dict.fromkeys(note for _, choice in choices for note in choice.notes):
-            self.progress.say(note)
+    @contextmanager
+    def _exclusive(self) -> Iterator[None]:
         with exclusive(self.workspace, self.progress):
-            goals = [Goal(spec, choice.archs) for spec, choice in choices]
-            self._build([goal for goal in goals if not self._is_done(goal)])
+            for prefix in self.workspace.linked():
+                isolate_older_build(prefix)
+            yield
 
-    def chosen(self, choice: Choice) -> bool:
-        """Builds the chosen environment and its rollback. False if only a fallback came of it."""
-        assert choice.env
-        goal = Goal(choice.env, choice.archs)
-        rollback = Goal(choice.rollback, choice.archs) if choice.rollback else None
-        with exclusive(self.workspace, self.progress):
+    def _choose_named(self, spec: Spec) -> Choice:
+        archs = self.constraints.archs
+        if not archs and _shows_no_gpu(self.machine):
+            archs = kept_archs(self.workspace, spec, has_gpus=False)
+        return choose_named(spec, self.machine, archs)
+
+    def _choose(self) -> Choice:
+        asked = self.constraints
+        if not asked.archs and not asked.names_versions and _shows_no_gpu(self.machine):
+            asked = replace(asked, archs=archs_to_choose_by(self.workspace))
+        return choose_or_search(self.machine, asked, self.progress.say)
+
+    def _say_kept(self, goal: Goal, choice: Choice) -> None:
+        if not self.constraints.archs and goal.archs != choice.archs:
+            self.progress.say(
+                f"{goal.spec.name} keeps the archs that this workspace was built for, and gets "
+                f"{format_archs(goal.archs)}. `--arch` sets them exactly."
+            )
+
+    def named(self, specs: Sequence[Spec]) -> None:
+        if self.constraints.names_versions or self.constraints.newest:
+            raise UserError("A named environment has its versions already. Give either a name or versions.")
+        with self._exclusive():
+            choices = [(spec, self._choose_named(spec)) for spec in specs]
+            for note in dict.fromkeys(note for _, choice in choices for note in choice.notes):
+                self.progress.say(note)
+            goals = []
+            for spec, choice in choices:
+                if not self._is_done(goal := self._goal(spec, choice)):
+                    self._say_kept(goal, choice)
+                    goals.append(goal)
+            self._build(goals)
+
+    def chosen(self) -> bool:
+        """Builds the environment that fits, and its rollback. False if only a fallback came of it."""
+        say, choice = self.progress.say, self._choose()
+        if choice.env is None:
+            raise UserError("\n".join(choice.reasons))
+        say("\n".join([f"Machine: {self.machine}", choice.reasons[0], *choice.notes]))
+        spare = choice.rollback.name if choice.rollback else "none"
+        with self._exclusive():
+            goal = self._goal(choice.env, choice)
+            say(f"Archs: {format_archs(goal.archs)}. Rollback: {spare}.")
             goals = [] if self._is_done(goal) else [goal]
+            if goals:
+                self._say_kept(goal, choice)
+            rollback = self._goal(choice.rollback, choice) if choice.rollback else None
             if rollback and not self._is_done(rollback) and not self._still_serves(rollback):
                 goals.append(rollback)
-            return self._build(goals, rollback) and not choice.fallback
+            is_built = self._build(goals, rollback)
+        if choice.fallback:
+            say(f"Fell back to {choice.env.name}: no torch 2 environment fits. `{COMMAND} resolve` says why.")
+        elif not is_built:
+            say(
+                f"Fell back to {spare}: {choice.env.name} failed, as shown above. "
+                f"Enter it with `pixi shell -e {spare}`."
+            )
+        return is_built and not choice.fallback

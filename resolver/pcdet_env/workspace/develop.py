@@ -1,10 +1,11 @@
-"""Makes one environment import pcdet-ops from the clone's sources. Its prefix is left as it is."""
+"""Makes one environment import pcdet-ops and pcdet-attach from the clone. Its prefix is left as it is."""
 
 import subprocess
 from pathlib import Path
 
 from pcdet_env.base.errors import UserError
 from pcdet_env.base.files import point_link, write_text
+from pcdet_env.base.invocation import COMMAND
 from pcdet_env.workspace.check import activated
 from pcdet_env.workspace.home import Workspace
 
@@ -14,6 +15,19 @@ _LIBRARY = "_native.abi3.so"
 
 def _switch(workspace: Workspace, name: str) -> Path:
     return workspace.site / f"develop-{name}.pth"
+
+
+def meant(workspace: Workspace, name: str | None, active: str | None) -> str:
+    """The named environment, else the one that the caller is in, else the only one."""
+    if not (built := list(workspace.built())):
+        raise UserError(f"No environment is built yet. Run `{COMMAND} build-all` first.")
+    if name is None and active in built:
+        name = active
+    elif name is None and len(built) == 1:
+        name = built[0]
+    if name is None or name not in built:
+        raise UserError(f"Name a built environment ({', '.join(built)}): `{COMMAND} develop ENV`.")
+    return name
 
 
 def develop(workspace: Workspace, name: str, prefix: Path) -> None:
@@ -31,6 +45,7 @@ def develop(workspace: Workspace, name: str, prefix: Path) -> None:
         if source.name != "__pycache__":
             point_link(package / source.name, source)
     point_link(package / _LIBRARY, folder / "build" / _LIBRARY)
+    point_link(package.with_name("pcdet_attach"), workspace.root / "recipes/pcdet-attach/src/pcdet_attach")
     is_this_build = f"os.path.realpath(sys.base_prefix) == {str(prefix.resolve())!a}"
     write_text(
         _switch(workspace, name),

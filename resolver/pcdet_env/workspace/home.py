@@ -2,12 +2,15 @@
 
 NAME/current, NAME/previous   links to prefixes
 NAME/env.sh                   enters the current one
+NAME/kept/                    the user's own files, taken out of builds that were replaced
 builds/                       the prefixes
 site/                         on every prefix's sys.path
 logs/, scratch/
 """
 
 import os
+import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,10 +18,21 @@ from filelock import FileLock
 
 from pcdet_env.base.errors import UserError
 from pcdet_env.base.files import home_folder, point_link, short_digest
+from pcdet_env.base.invocation import COMMAND
+from pcdet_env.store.ledger import Ledger
 
-LINK = ".pcdet-env"
+# The tests name another link, which gives them environments apart from the user's.
+LINK = os.environ.get("PCDET_ENV_LINK") or ".pcdet-env"
 SETUP = Path("etc/pcdet-env")
 """Our own files inside a prefix."""
+STORE_LOCK = "building"
+
+
+def is_same_folder(one: Path, other: Path) -> bool:
+    """Also through a bind mount, which gives one folder two real paths."""
+    with suppress(OSError):
+        return one.samefile(other)
+    return False
 
 
 def _has_own_folder(root: Path) -> bool:
@@ -26,7 +40,7 @@ def _has_own_folder(root: Path) -> bool:
     link = root / LINK
     try:
         owner = (link / "clone").resolve()
-        return owner == root or not link.samefile(owner / LINK)
+        return owner.samefile(root) or not link.samefile(owner / LINK)
     except (FileNotFoundError, NotADirectoryError):
         return link.is_dir()
     except PermissionError:
@@ -44,17 +58,23 @@ class Workspace:
     folder: Path
 
     @classmethod
+    def find(cls, root: Path) -> "Workspace | None":
+        """Changes nothing. None for a clone in which nothing was built or attached yet."""
+        return cls(root.resolve(), (root / LINK).readlink()) if _has_own_folder(root) else None
+
+    @classmethod
     def open(cls, root: Path) -> "Workspace":
-        root, link = root.resolve(), root / LINK
-        if not _has_own_folder(root):
+        """For commands that write: makes the folder if need be, and notes where the clone now is."""
+        root = root.resolve()
+        if not (workspace := cls.find(root)):
             # The inode tells this clone from one that stood at the same path and was moved.
-            folder = home_folder() / "workspaces" / short_digest(os.fsencode(root), root.stat().st_ino)
-            (folder / "site").mkdir(parents=True, exist_ok=True)
-            point_link(link, folder)
-        folder = link.readlink()
-        if (folder / "clone").resolve() != root:
-            point_link(folder / "clone", root)
-        return cls(root, folder)
+            name = short_digest(os.fsencode(root / LINK), root.stat().st_ino)
+            workspace = cls(root, home_folder() / "workspaces" / name)
+            workspace.site.mkdir(parents=True, exist_ok=True)
+            point_link(root / LINK, workspace.folder)
+        if not is_same_folder(workspace.folder / "clone", root):
+            point_link(workspace.folder / "clone", root)
+        return workspace
 
     @property
     def site(self) -> Path:
@@ -65,11 +85,21 @@ class Workspace:
         """Where new prefixes go. It follows PCDET_ENV_HOME, while the links and attachments stay put."""
         return home_folder() / "workspaces" / self.folder.name
 
+    @property
+    def unfinished(self) -> Ledger:
+        """The folders that a run is writing or deleting, and that a later run may therefore clear away."""
+        return Ledger(self.build_area)
+
+    def new_folder(self, parent: str, prefix: str = "") -> Path:
+        (self.build_area / parent).mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(dir=self.build_area / parent, prefix=prefix))
+        self.unfinished.add(folder)
+        return folder
+
     def is_misplaced(self, prefix: Path) -> bool:
         """Whether the user has since asked for another disk."""
-        return bool(os.environ.get("PCDET_ENV_HOME")) and not prefix.resolve().is_relative_to(
-            self.build_area.resolve()
-        )
+        is_asked = bool(os.environ.get("PCDET_ENV_HOME"))
+        return is_asked and not is_same_folder(prefix.parent, self.build_area / "builds")
 
     @property
     def lock_file(self) -> Path:
@@ -78,7 +108,7 @@ class Workspace:
     @property
     def store_lock_file(self) -> Path:
         """Held while the unpacked packages of that disk are being used."""
-        return self.build_area / "building"
+        return self.build_area / STORE_LOCK
 
     def steady_links(self) -> FileLock:
         """Held for moments only, so that a rollback never waits for a build."""
@@ -86,7 +116,7 @@ class Workspace:
 
     def _target(self, name: str, link: str) -> Path | None:
         path = self.folder / name / link
-        return path.readlink() if (path / SETUP).is_dir() else None
+        return path.readlink() if path.is_symlink() and path.is_dir() else None
 
     def current(self, name: str) -> Path | None:
         return self._target(name, "current")
@@ -99,10 +129,21 @@ class Workspace:
         names = sorted(link.parent.name for link in self.folder.glob("*/current"))
         return {name: prefix for name in names if (prefix := self.current(name))}
 
-    def switch(self, name: str, prefix: Path) -> None:
-        links, outgoing = self.folder / name, self.current(name)
+    def linked(self) -> list[Path]:
+        """Every current and previous build."""
+        names = sorted(folder.name for folder in self.folder.iterdir())
+        return [prefix for name in names for prefix in (self.current(name), self.previous(name)) if prefix]
+
+    def require_built(self, name: str) -> Path:
+        if not (prefix := self.built().get(name)):
+            raise UserError(f"{name} is not built. Run `{COMMAND} build-all {name}`.")
+        return prefix
+
+    def switch(self, name: str, prefix: Path, previous: Path | None) -> None:
+        """Without `previous`, the previous build stays what it was."""
+        links = self.folder / name
         links.mkdir(exist_ok=True)
         point_link(links / "env.sh", "current" / SETUP / "env.sh")
         point_link(links / "current", prefix)
-        if outgoing:
-            point_link(links / "previous", outgoing)
+        if previous:
+            point_link(links / "previous", previous)

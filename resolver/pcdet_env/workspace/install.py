@@ -9,9 +9,13 @@ from pcdet_env.choice.choose import torch_arch_list
 from pcdet_env.model.arch import format_archs
 from pcdet_env.store.cache import Cache
 from pcdet_env.store.unpacked import link_packages
+from pcdet_env.workspace.contents import site_packages
 from pcdet_env.workspace.home import SETUP, Workspace
-from pcdet_env.workspace.pip_installs import remember_installed, site_packages
-from pcdet_env.workspace.record import SIZE, Record
+from pcdet_env.workspace.integrity import SEEN_WHOLE
+from pcdet_env.workspace.isolation import isolate
+from pcdet_env.workspace.pip_guard import write_guard
+from pcdet_env.workspace.pip_installs import remember_locked
+from pcdet_env.workspace.record import IN_USE, SIZE, Record
 
 
 def _write_setup(workspace: Workspace, prefix: Path, record: Record) -> None:
@@ -34,19 +38,21 @@ def _write_setup(workspace: Workspace, prefix: Path, record: Record) -> None:
 
 def link_workspace(workspace: Workspace, prefix: Path) -> None:
     """Done after the check, which must not depend on what is attached."""
-    lines = [
-        f"import site; site.addsitedir({str(workspace.site)!a})",
-        # `pixi run` hides what activation prints. Taking the variable away keeps child processes quiet.
-        "import os, sys; sys.stderr and os.getenv('PCDET_ENV_NOTICE') "
-        "and print(os.environ.pop('PCDET_ENV_NOTICE'), file=sys.stderr)",
-    ]
-    (site_packages(prefix) / "pcdet-env-workspace.pth").write_text("\n".join(lines) + "\n")
+    site = site_packages(prefix)
+    assert site
+    shutil.copy(workspace.root / "envs" / "start.py", site / "_pcdet_env_start.py")
+    (prefix / IN_USE).touch()
+    arguments = ", ".join(ascii(str(path)) for path in (prefix, workspace.site, prefix / IN_USE))
+    # Python reads .pth files by name, and this one must see the paths that the others added.
+    (site / "zz-pcdet-env.pth").write_text(f"import _pcdet_env_start; _pcdet_env_start.enter({arguments})\n")
 
 
 def install(workspace: Workspace, cache: Cache, prefix: Path, record: Record) -> None:
     link_packages(cache, record.packages, prefix)
+    isolate(prefix, record.packages)
     _write_setup(workspace, prefix, record)
-    remember_installed(prefix)
-    (prefix / SIZE).write_text(
-        str(sum(file.lstat().st_size for file in files_under(prefix)))
-    )  # too slow for `status`
+    remember_locked(prefix)
+    write_guard(prefix, record)
+    size = sum(file.lstat().st_size for file in files_under(prefix))
+    (prefix / SIZE).write_text(str(size))
+    (prefix / SEEN_WHOLE).touch()

@@ -1,102 +1,180 @@
-"""What the user installed with pip: found in one prefix, and carried into the next or named."""
+"""What the user installed into a prefix with pip, uv or a setup.py."""
 
+import base64
+import csv
 import json
 import os
 import shlex
-import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import PathDistribution
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from packaging.utils import canonicalize_name
-
+from pcdet_env.base.files import files_under, sha256_of
 from pcdet_env.base.redact import redact
+from pcdet_env.workspace.contents import site_packages
 from pcdet_env.workspace.home import SETUP
 
-_OURS = SETUP / "distributions.json"
+if TYPE_CHECKING:
+    from importlib.metadata import PathDistribution
+
+    from packaging.requirements import Requirement
+
+    from pcdet_env.model.version import Version
+
+EASY_INSTALL = "easy-install.pth"
+_LOCKED = SETUP / "distributions.json"
 _METADATA = (".dist-info", ".egg-info", ".egg-link", ".egg")
+# Careless packages install these at the top level, and importing one may run anything.
+_NO_MODULES = {"setup", "conftest", "test", "tests", "examples", "docs", "scripts", "tools", "__pycache__"}
 
 
 @dataclass(frozen=True)
-class PipInstall:
-    name: str
-    arguments: str
-    """What to give `pip install` to get it back."""
-    files: tuple[Path, ...]
-    """Relative to the prefix; empty where the installer kept no list."""
+class Distribution:
+    prefix: Path
+    entry: Path
+    """Its .dist-info, .egg-info, .egg-link or .egg in site-packages."""
 
-    def command(self, environment: str) -> str:
-        return f"pixi run -e {environment} pip install {self.arguments}"
+    @property
+    def name(self) -> str:
+        stem = self.entry.stem if self.entry.suffix == ".egg-link" else self.entry.stem.partition("-")[0]
+        return canonical_name(stem)
+
+    @property
+    def version(self) -> str:
+        return str(self._metadata.metadata.get("Version", "0"))
+
+    @cached_property
+    def search_path(self) -> Path | None:
+        """The line of easy-install.pth through which `setup.py develop` or `install` makes it importable."""
+        if self.entry.suffix == ".egg-link":
+            return self.entry.parent / self.entry.read_text().partition("\n")[0].strip()
+        return self.entry if self.entry.suffix == ".egg" else None
+
+    @cached_property
+    def _metadata(self) -> "PathDistribution":
+        from importlib.metadata import PathDistribution  # too slow to import for `status`
+
+        folder = self.search_path
+        inner = [*folder.glob("EGG-INFO"), *folder.glob("*.egg-info")] if folder else []
+        own = [path for path in inner if canonical_name(path.stem) == self.name]
+        return PathDistribution([*own, *inner, self.entry][0])
+
+    def requirements(self, python: "Version") -> list["Requirement"]:
+        from packaging.requirements import InvalidRequirement, Requirement
+
+        markers = {"python_version": str(python.series), "python_full_version": f"{python}", "extra": ""}
+        found = []
+        for text in self._metadata.requires or ():
+            with suppress(InvalidRequirement):  # pip has accepted it, and knows best
+                found.append(Requirement(text))
+        return [each for each in found if not each.marker or each.marker.evaluate(markers)]
+
+    def _relative(self, path: Path) -> str:
+        return os.path.relpath(path, self.prefix)
+
+    def _unlisted_files(self) -> Iterator[Path]:
+        """setuptools' own commands keep no list."""
+        tops = [] if self.search_path else (self._metadata.read_text("top_level.txt") or "").split()
+        for path in (self.entry, *(self.entry.parent / f"{top}{end}" for top in tops for end in ("", ".py"))):
+            yield from files_under(path) if path.is_dir() else [path]
+        yield from (path for top in tops for path in self.entry.parent.glob(f"{top}.*.so"))
+        scripts = self._metadata.entry_points.select(group="console_scripts")
+        yield from (self.prefix / "bin" / script.name for script in scripts)
+
+    @cached_property
+    def files(self) -> Mapping[str, str]:
+        """Those that exist, relative to the prefix, each with the hash that RECORD gives or none."""
+        if listing := self.entry.suffix == ".dist-info" and self._metadata.read_text("RECORD"):
+            rows = (row for row in csv.reader(listing.splitlines()) if len(row) > 1)
+            hashes = {self.entry.parent / row[0]: row[1] for row in rows}
+        else:
+            hashes = dict.fromkeys(self._unlisted_files(), "")
+        found = {self._relative(path): digest for path, digest in hashes.items() if os.path.lexists(path)}
+        return {name: digest for name, digest in found.items() if not name.startswith("../")}
+
+    def wrote(self, name: str) -> bool:
+        """Whether the file is just as this distribution installed it."""
+        if not self.files.get(name) or not (self.prefix / name).is_file():
+            return False
+        digest = base64.urlsafe_b64encode(bytes.fromhex(sha256_of(self.prefix / name))).decode().rstrip("=")
+        return self.files[name] == f"sha256={digest}"
+
+    @cached_property
+    def modules(self) -> list[str]:
+        """What `import` can name at the top level."""
+        site = f"{self._relative(self.entry.parent)}/"
+        code = (name for name in self.files if name.startswith(site) and name.endswith((".py", ".so")))
+        tops = {name.removeprefix(site).split("/")[0].split(".")[0] for name in code}
+        if self.search_path or self.is_editable:
+            tops = set((self._metadata.read_text("top_level.txt") or self.name.replace("-", "_")).split())
+        return sorted(top for top in tops - _NO_MODULES if top.isidentifier() and not top.startswith("__"))
+
+    @cached_property
+    def _origin(self) -> Mapping[str, Any]:
+        return dict(json.loads(self._metadata.read_text("direct_url.json") or "{}"))
+
+    @property
+    def is_editable(self) -> bool:
+        return self.entry.suffix == ".egg-link" or self._origin.get("dir_info", {}).get("editable", False)
+
+    def pip_arguments(self, any_version: bool = False) -> list[str]:
+        """What `pip install` needs to get it back."""
+        if self.entry.suffix == ".egg-link":
+            return ["-e", str(self.search_path)]
+        url = self._origin.get("url")
+        if not url or f"/{SETUP}/" in url:  # a stand-in is found by its name
+            return [self.name if any_version or url else f"{self.name}=={self.version}"]
+        if vcs := self._origin.get("vcs_info"):
+            url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+        folder = self._origin.get("subdirectory")
+        return ["-e"] * self.is_editable + [redact(url) + (f"#subdirectory={folder}" if folder else "")]
 
 
-def site_packages(prefix: Path) -> Path:
-    # conda's Python 3.10 also has a link named python3.1.
-    return next(path for path in prefix.glob("lib/python3.*/site-packages") if not path.parent.is_symlink())
+def canonical_name(name: str) -> str:
+    from packaging.utils import canonicalize_name
+
+    return canonicalize_name(name)
 
 
-def _metadata_stamps(prefix: Path) -> dict[str, int]:
-    entries = (path for path in site_packages(prefix).iterdir() if path.name.endswith(_METADATA))
-    return {path.name: int(path.stat().st_mtime) for path in entries}
+def install_command(environment: str, arguments: Iterable[str]) -> str:
+    return shlex.join(["pixi", "run", "-e", environment, "pip", "install", *arguments])
 
 
-def remember_installed(prefix: Path) -> None:
-    (prefix / _OURS).write_text(json.dumps(_metadata_stamps(prefix)))
+def distributions(prefix: Path) -> list[Distribution]:
+    site = site_packages(prefix)
+    entries = sorted(site.iterdir()) if site else []
+    return [Distribution(prefix, entry) for entry in entries if entry.name.endswith(_METADATA)]
 
 
-def _name(metadata: str) -> str:
-    return canonicalize_name(
-        Path(metadata).stem.partition("-")[0] if "egg-link" not in metadata else Path(metadata).stem
-    )
+def remember_locked(prefix: Path) -> None:
+    stamps = {each.entry.name: int(each.entry.stat().st_mtime) for each in distributions(prefix)}
+    (prefix / _LOCKED).write_text(json.dumps(stamps))
 
 
-def _describe(prefix: Path, metadata: Path) -> PipInstall:
-    name = _name(metadata.name)
-    if metadata.suffix == ".egg-link":
-        return PipInstall(name, "-e " + shlex.quote(metadata.read_text().partition("\n")[0]), ())
-    distribution = PathDistribution(metadata)
-    version = metadata.stem.split("-")[1:2]
-    arguments = shlex.quote("==".join([name, *version]))
-    if origin := json.loads(distribution.read_text("direct_url.json") or "{}"):
-        vcs = origin.get("vcs_info")
-        url = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
-        arguments = ("-e " if origin.get("dir_info", {}).get("editable") else "") + shlex.quote(redact(url))
-    listed = (distribution.files or []) if metadata.suffix == ".dist-info" else []
-    files = (
-        Path(os.path.relpath(metadata.parent / file, prefix)) for file in listed if file.suffix != ".pyc"
-    )
-    return PipInstall(name, arguments, tuple(files))
-
-
-def pip_installs(prefix: Path) -> list[PipInstall]:
-    if not (prefix / _OURS).exists() or not any(prefix.glob("lib/python3.*/site-packages")):
+def pip_installs(prefix: Path) -> list[Distribution]:
+    try:
+        locked, installed_at = json.loads((prefix / _LOCKED).read_bytes()), (prefix / _LOCKED).stat().st_mtime
+    except (OSError, ValueError):
         return []  # a damaged prefix must not stand in the way of its replacement
-    ours = json.loads((prefix / _OURS).read_bytes())
-    added = [name for name, stamp in _metadata_stamps(prefix).items() if ours.get(name) != stamp]
-    return [_describe(prefix, site_packages(prefix) / name) for name in sorted(added)]
+
+    def is_reinstalled(entry: Path) -> bool:
+        return (entry / "INSTALLER").is_file() and (entry / "INSTALLER").stat().st_mtime > installed_at
+
+    found = distributions(prefix)
+    return [each for each in found if each.entry.name not in locked or is_reinstalled(each.entry)]
 
 
-def _obstacle(install: PipInstall, old: Path, new: Path) -> str | None:
-    if install.name in map(_name, _metadata_stamps(new)) or any(
-        (new / file).exists() for file in install.files
-    ):
-        return "it would replace a locked package"
-    if site_packages(old).relative_to(old) != site_packages(new).relative_to(new):
-        return "Python's version changed"
-    if any(".so" in file.suffixes for file in install.files):
-        return "it holds compiled code, which may be tied to the old build"
-    if not install.files or any(".." in file.parts for file in install.files):
-        return "its files are not known"
-    return None
-
-
-def carry_over(old: Path, new: Path) -> Iterator[tuple[PipInstall, str | None]]:
-    """Copies each install that is safe to copy. Yields all, with the reason for each that was left."""
-    for install in pip_installs(old):
-        if not (obstacle := _obstacle(install, old, new)):
-            for file in install.files:
-                (new / file).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(old / file, new / file)
-                if file.parts[0] == "bin" and (script := (old / file).read_bytes()).startswith(b"#!"):
-                    (new / file).write_bytes(script.replace(bytes(old), bytes(new)))
-        yield install, obstacle
+def only_in(prefix: Path, other: Path | None, environment: str) -> str | None:
+    """Says which pip installs the other build lacks, and how to get them there."""
+    held = {(each.name, each.version) for each in pip_installs(other)} if other else set()
+    lacking = [each for each in pip_installs(prefix) if (each.name, each.version) not in held]
+    arguments = [argument for each in lacking for argument in each.pip_arguments()]
+    names = ", ".join(each.name for each in lacking)
+    return (
+        f"Only that build held {names}. To get them back: {install_command(environment, arguments)}"
+        if lacking
+        else None
+    )

@@ -2,10 +2,12 @@
 
 import json
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from pcdet_env.base.documents import parse_stored, plain, text_of
+from pcdet_env.base.errors import UserError
 from pcdet_env.base.files import sha256_of, write_text
 from pcdet_env.lock.recipes import input_files
 from pcdet_env.model.arch import Arch
@@ -13,12 +15,15 @@ from pcdet_env.model.package import LOCAL, Package
 from pcdet_env.model.spec import Spec
 from pcdet_env.workspace.home import SETUP
 
-FORMAT = 1
+FORMAT = 2  # adds optional keys to the spec, so format 1 reads as it is
 RECORD = SETUP / "build.json"
 SIZE = SETUP / "size"
+"""The prefix's bytes, which `status` has no time to add up. Written right after installing."""
+IN_USE = SETUP / "in-use"
 INPUTS = SETUP / "inputs.sha256"
 SETUP_FILES = (
     "envs/env.sh",
+    "envs/start.py",
     "envs/check.py",
     "resolver/pcdet_env/check/inside/check_answers.py",
     "resolver/pcdet_env/builder/jobs.py",
@@ -43,13 +48,23 @@ class Record:
         return parse_stored(text_of(data), cls, FORMAT, source, "Build it again.")
 
 
-def is_whole(prefix: Path) -> bool:
-    """False after the damage that a careless `rm` or a cleaner of old files does."""
-    return (prefix / RECORD).exists() and (prefix / "bin" / "python").exists()
-
-
 def read_record(prefix: Path) -> Record:
     return Record.from_bytes((prefix / RECORD).read_bytes(), prefix / RECORD)
+
+
+def readable_record(prefix: Path) -> Record | None:
+    try:
+        return read_record(prefix)
+    except (UserError, OSError):
+        return None
+
+
+def built_time(prefix: Path) -> float:
+    return (prefix / SIZE if (prefix / SIZE).exists() else prefix).stat().st_mtime
+
+
+def built_at(prefix: Path) -> str:
+    return f"{datetime.fromtimestamp(built_time(prefix)):%Y-%m-%d %H:%M}"
 
 
 def write_record(prefix: Path, record: Record) -> None:

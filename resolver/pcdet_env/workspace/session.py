@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -15,8 +14,7 @@ from pcdet_env.base.errors import UserError
 from pcdet_env.base.files import cache_folder, home_folder, require_plain_path
 from pcdet_env.base.progress import Progress
 from pcdet_env.base.waiting import holding
-from pcdet_env.workspace.home import Workspace
-from pcdet_env.workspace.record import RECORD
+from pcdet_env.workspace.home import Workspace, is_same_folder
 
 if TYPE_CHECKING:
     from pcdet_env.base.log import Log
@@ -42,12 +40,29 @@ def exclusive(workspace: Workspace, progress: Progress) -> AbstractContextManage
     return holding(FileLock(workspace.lock_file), progress, "Waiting for another run in this workspace")
 
 
-def leftovers(workspace: Workspace) -> list[Path]:
-    """What killed runs left. Only meaningful under the workspace's lock."""
-    unfinished = [
-        prefix for prefix in workspace.build_area.glob("builds/*") if not (prefix / RECORD).exists()
-    ]
-    return [*unfinished, *workspace.build_area.glob("scratch/*")]
+def discard_unless_linked(workspace: Workspace, folder: Path) -> bool:
+    """Ends the time of a folder from `Workspace.new_folder`. True if that deleted it."""
+    is_linked = any(is_same_folder(folder, prefix) for prefix in workspace.linked())
+    is_deleted = not is_linked and folder.exists()
+    if is_deleted:
+        shutil.rmtree(folder, ignore_errors=True)
+    if is_linked or not folder.exists():
+        workspace.unfinished.forget(folder)
+    return is_deleted
+
+
+def clear_leftovers(workspace: Workspace) -> list[Path]:
+    """Deletes and returns what killed runs left. Call it under `exclusive`."""
+    return [folder for folder in workspace.unfinished.paths() if discard_unless_linked(workspace, folder)]
+
+
+@contextmanager
+def _scratch_folder(workspace: Workspace) -> Iterator[Path]:
+    folder = workspace.new_folder("scratch")
+    try:
+        yield folder
+    finally:
+        discard_unless_linked(workspace, folder)
 
 
 @contextmanager
@@ -58,21 +73,14 @@ def building(workspace: Workspace, progress: Progress) -> Iterator["Builder"]:
 
     require_plain_path(home_folder(), "PCDET_ENV_HOME")
     require_plain_path(cache_folder(), "PCDET_ENV_CACHE")
-    for path in leftovers(workspace):
-        shutil.rmtree(path, ignore_errors=True)
-    for folder in (
-        workspace.folder / "logs",
-        workspace.build_area / "builds",
-        workspace.build_area / "scratch",
-    ):
+    clear_leftovers(workspace)
+    for folder in (workspace.folder / "logs", workspace.build_area):
         folder.mkdir(parents=True, exist_ok=True)
     log = Log(workspace.folder / "logs" / time.strftime(f"%Y%m%d-%H%M%S-{os.getpid()}.log"))
     with (
         FileLock(workspace.store_lock_file),
-        tempfile.TemporaryDirectory(
-            dir=workspace.build_area / "scratch", prefix="", ignore_cleanup_errors=True
-        ) as scratch,
-        closing(Builder(workspace.root, Path(scratch), log, progress)) as builder,
+        _scratch_folder(workspace) as scratch,
+        closing(Builder(workspace.root, scratch, log, progress)) as builder,
     ):
         try:
             yield builder

@@ -1,23 +1,24 @@
 """The state of each environment, read without touching any."""
 
-import json
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
+from typing import Literal
 
 from pcdet_env.base.errors import UserError
 from pcdet_env.model.arch import Arch
 from pcdet_env.model.spec import Spec, Specs
 from pcdet_env.workspace.home import Workspace
+from pcdet_env.workspace.integrity import REPLACED, condition_of
 from pcdet_env.workspace.pip_installs import pip_installs
-from pcdet_env.workspace.record import SIZE, Record, is_whole, list_inputs, read_record
+from pcdet_env.workspace.record import SIZE, Record, built_at, list_inputs
+
+State = Literal["not built", "ready", "outdated", "changed", "damaged"]
 
 
 @dataclass(frozen=True)
 class Status:
     name: str
-    state: str
-    """`not built`, `ready`, `outdated` or `damaged`."""
+    state: State
     built: str | None = None
     previous: str | None = None
     archs: tuple[Arch, ...] = ()
@@ -27,10 +28,11 @@ class Status:
     """In bytes, counting files that other environments share."""
     python: str | None = None
     env_sh: str | None = None
-
-
-def built_at(prefix: Path) -> str:
-    return f"{datetime.fromtimestamp((prefix / SIZE).stat().st_mtime):%Y-%m-%d %H:%M}"
+    changes: tuple[str, ...] = ()
+    """A sentence for each locked package whose files are not as they were installed."""
+    replaced: tuple[str, ...] = ()
+    """The locked packages that were checked with pip's version in their place."""
+    spec_fault: str | None = None
 
 
 def _is_outdated(workspace: Workspace, record: Record, spec: Spec | None) -> bool:
@@ -40,26 +42,35 @@ def _is_outdated(workspace: Workspace, record: Record, spec: Spec | None) -> boo
         return True
 
 
-def _status(workspace: Workspace, name: str, spec: Spec | None) -> Status:
-    if not (prefix := workspace.current(name)):
-        return Status(name, "not built")
-    if not is_whole(prefix):
-        return Status(name, "damaged")
-    record, previous = read_record(prefix), workspace.previous(name)
+def _status(workspace: Workspace | None, name: str, specs: Specs) -> Status:
+    fault = str(specs.faults[name]) if name in specs.faults else None
+    if not workspace or not (prefix := workspace.current(name)):
+        return Status(name, "not built", spec_fault=fault)
+    condition, previous = condition_of(prefix), workspace.previous(name)
+    record, changes = condition.record, tuple(map(str, condition.changes))
+    previous_built = built_at(previous) if previous else None
+    if not record or not all((prefix / file).exists() for file in ("bin/python", SIZE)):
+        return Status(name, "damaged", previous=previous_built, changes=changes, spec_fault=fault)
+    is_outdated = fault or _is_outdated(workspace, record, specs.get(name))
+    replaced = tuple(sorted(link.name for link in (prefix / REPLACED).glob("*")))
     return Status(
         name,
-        "outdated" if _is_outdated(workspace, record, spec) else "ready",
+        "changed" if changes else "outdated" if is_outdated else "ready",
         built_at(prefix),
-        built_at(previous) if previous else None,
+        previous_built,
         record.archs,
-        {package.name: package.version for package in record.packages},
-        tuple(install.name for install in pip_installs(prefix)),
-        json.loads((prefix / SIZE).read_bytes()),
+        {package.name: package.version for package in record.packages if package.name not in replaced},
+        tuple(sorted(install.name for install in pip_installs(prefix))),
+        int((prefix / SIZE).read_bytes()),
         str(workspace.folder / name / "current" / "bin" / "python"),
         str(workspace.folder / name / "env.sh"),
+        changes,
+        replaced,
+        fault,
     )
 
 
-def statuses(workspace: Workspace) -> list[Status]:
-    specs = Specs(workspace.root / "envs")
-    return [_status(workspace, name, specs.get(name)) for name in sorted({*specs, *workspace.built()})]
+def statuses(root: Path) -> list[Status]:
+    workspace, specs = Workspace.find(root), Specs(root / "envs")
+    names = {*specs.names, *(workspace.built() if workspace else ())}
+    return [_status(workspace, name, specs) for name in sorted(names)]
