@@ -8,7 +8,6 @@ import torch
 from scenes import DIFFERENTIABLE, OPERATORS, counts, example, first, on, random_boxes, to
 
 import pcdet_ops as ops
-from pcdet_ops._library import _UNCHECKED
 from pcdet_ops.compat import iou3d_nms_cuda, pointnet2_batch_cuda, pointnet2_stack_cuda
 from pcdet_ops.wrappers import pointnet2_batch, pointnet2_stack
 
@@ -106,7 +105,9 @@ def test_strange_input_gives_a_repeatable_answer(device, name, kind):
     """On a GPU the answer must be the CPU's. On the CPU, the two runs at least use different memory."""
     arguments = [STRANGE[kind](argument) for argument in example(name, n=1500, m=150)]
     copies = [a.clone() if torch.is_tensor(a) else a for a in arguments]
-    operator = _UNCHECKED.get(name) if kind == "wild indices" else None  # as under OpenPCDet's names
+    operator = getattr(ops, name)
+    if kind == "wild indices":  # as under OpenPCDet's names
+        operator = getattr(operator, "unchecked", operator)
     found = run_both_ways(name, device, arguments, operator)
     expected = run_both_ways(name, "cpu", copies, operator)
     if name == "bev_pool" and kind == "wild indices":  # runs overlap, and either may win

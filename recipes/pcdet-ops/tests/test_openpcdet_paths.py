@@ -1,5 +1,6 @@
 """The start-up hook, and the modules that it serves."""
 
+import pickle
 import subprocess
 import sys
 
@@ -77,6 +78,11 @@ def test_cpu_functions_run_in_forked_workers(device):
         [0, 1], num_workers=1, collate_fn=sample, multiprocessing_context="fork"
     )
     torch.testing.assert_close(list(loader), [sample(0)] * 2)
+
+
+def test_a_model_that_holds_an_operator_can_be_pickled():
+    operators = [ops.group, pointnet2_batch.grouping_operation, pointnet2_stack.farthest_point_sample]
+    assert pickle.loads(pickle.dumps(operators)) == operators
 
 
 def test_numpy_in_numpy_out():

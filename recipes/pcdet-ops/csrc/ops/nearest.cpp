@@ -51,21 +51,33 @@ static void compute(const Threads& threads, const ThreeNearestListed& op) {
                    [&](int64_t query) { search_list(op, query); });
 }
 
-PCDET_FUNCTION(three_nn, "B, N, M, unknown, known, dist2, idx") {
+static void search_batched(Call& call, bool mark_empty) {
   Size b = call.size(), n = call.size(), m = call.size();
   call.run(ThreeNearest{call.floats({b, n, 3}), call.floats({b, m, 3}), call.floats({b, n, 3}),
-                        call.ints({b, n, 3}), Frames::batched(b, m, n), false});
+                        call.ints({b, n, 3}), Frames::batched(b, m, n), false, mark_empty});
   call.returns_none();
 }
 
-PCDET_FUNCTION(stack_three_nn, "unknown, new_counts, known, counts, dist2, idx") {
+static void search_stacked(Call& call, bool mark_empty) {
   Size b, m, n;
   const float* queries = call.floats({m, 3});
   const int* query_counts = call.ints({b});
   const float* points = call.floats({n, 3});
   Frames frames = Frames::stacked(b, n, call.ints({b}), m, query_counts);
-  call.run(ThreeNearest{queries, points, call.floats({m, 3}), call.ints({m, 3}), frames, true});
+  call.run(ThreeNearest{queries, points, call.floats({m, 3}), call.ints({m, 3}), frames, true, mark_empty});
   call.returns_none();
+}
+
+PCDET_FUNCTION(three_nn, "B, N, M, unknown, known, dist2, idx") { search_batched(call, false); }
+
+PCDET_FUNCTION(exact_three_nn, "B, M, N, queries, xyz, squares, indices") { search_batched(call, true); }
+
+PCDET_FUNCTION(stack_three_nn, "unknown, new_counts, known, counts, dist2, idx") {
+  search_stacked(call, false);
+}
+
+PCDET_FUNCTION(exact_stack_three_nn, "queries, query_counts, xyz, counts, squares, indices") {
+  search_stacked(call, true);
 }
 
 PCDET_FUNCTION(listed_three_nn, "xyz, new_xyz, centers, idx, dist2, neighbors, start_len, M, G") {

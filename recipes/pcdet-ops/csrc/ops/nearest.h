@@ -11,11 +11,14 @@ struct ThreeNearest {
   int* indices;
   Frames frames;
   bool global_indices;
+  bool mark_empty;  // with -1, where a query has no point at all
 
   PCDET_HD void write(int64_t query, Frame frame, const Nearest& nearest) const {
+    bool marked = mark_empty && nearest.distance[0] == INFINITY;
+    int first = global_indices ? int(frame.begin) : 0;
     for (int j = 0; j < 3; ++j) {
       distances[3 * query + j] = nearest.distance[j];
-      indices[3 * query + j] = nearest.index[j] + (global_indices ? int(frame.begin) : 0);
+      indices[3 * query + j] = marked ? -1 : first + nearest.index[j];
     }
   }
 };
@@ -45,12 +48,11 @@ struct ThreeNearestListed {
   }
 
   PCDET_HD void write(int64_t centre, const Nearest& nearest) const {
+    int spare = nearest.distance[0] < INFINITY ? nearest.index[0] : -1;  // spare slots repeat the nearest
     for (int j = 0; j < 3; ++j) {
       bool found = nearest.distance[j] < INFINITY;
       distances[3 * centre + j] = found ? nearest.distance[j] : nearest.distance[0];
-      indices[3 * centre + j] = found                            ? nearest.index[j]
-                                : nearest.distance[0] < INFINITY ? nearest.index[0]
-                                                                 : -1;
+      indices[3 * centre + j] = found ? nearest.index[j] : spare;
     }
   }
 };

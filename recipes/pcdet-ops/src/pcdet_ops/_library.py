@@ -14,7 +14,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Gradient = Callable[..., tuple[Sequence[Tensor], Callable[..., dict[int, Tensor]]]]
 
 _LIBRARY = torch.library.Library("pcdet", "DEF")
-_UNCHECKED: dict[str, Callable[..., Any]] = {}
 _SIZE = "int" if torch.__version__.startswith("1.") else "SymInt"
 _SCHEMA_TYPES: dict[object, str] = {
     Tensor: "Tensor",
@@ -98,7 +97,6 @@ def operator(
         name = function.__name__
         if check is None:
             return _register(name, function, gradient)
-        _UNCHECKED[name] = _register(f"{name}_unchecked", function, gradient)
 
         @functools.wraps(function)
         def checked(*arguments: Any) -> Any:
@@ -107,14 +105,17 @@ def operator(
             check(*arguments)
             return result
 
-        return _register(name, cast(Function, checked), gradient)
+        public = _register(name, cast(Function, checked), gradient)
+        twin = vars(public)["unchecked"] = _register(f"{name}_unchecked", function, gradient)
+        twin.__qualname__ = f"{name}.unchecked"  # where pickle finds it
+        return public
 
     return register
 
 
 def unchecked(function: Function) -> Function:
     """The operator without its check. OpenPCDet's own code reads point 0 of frames that have no points."""
-    return cast(Function, _UNCHECKED[function.__name__])
+    return cast(Function, vars(function)["unchecked"])
 
 
 def composite(function: Function) -> Function:

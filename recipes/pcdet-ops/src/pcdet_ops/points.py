@@ -89,11 +89,6 @@ def voxel_query(
     return out
 
 
-def _distances_and_indices(squares: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
-    found_nothing = squares[..., :1] == torch.inf
-    return squares.sqrt_(), indices.masked_fill_(found_nothing, NO_POINT)
-
-
 @operator()
 def three_nn(xyz: Tensor, queries: Tensor) -> tuple[Tensor, Tensor]:
     """For queries [B, M, 3], the distances and indices [B, M, 3] of the three nearest of xyz [B, N, 3].
@@ -103,8 +98,8 @@ def three_nn(xyz: Tensor, queries: Tensor) -> tuple[Tensor, Tensor]:
     b, n, _ = shape_of(xyz, "xyz", "B, N, 3")
     m = shape_of(queries, "queries", "B, M, 3")[1]
     squares, indices = floats(xyz, b, m, 3), ints(xyz, b, m, 3)
-    launch(_native.three_nn, b, m, n, as_float(queries), as_float(xyz), squares, indices)
-    return _distances_and_indices(squares, indices)
+    launch(_native.exact_three_nn, b, m, n, as_float(queries), as_float(xyz), squares, indices)
+    return squares.sqrt_(), indices
 
 
 @operator(check=check_frames)
@@ -115,8 +110,8 @@ def stack_three_nn(
     m = shape_of(queries, "queries", "M, 3")[0]
     squares, indices = floats(xyz, m, 3), ints(xyz, m, 3)
     tensors = as_float(queries), as_int(query_counts), as_float(xyz), as_int(counts)
-    launch(_native.stack_three_nn, *tensors, squares, indices)
-    return _distances_and_indices(squares, indices)
+    launch(_native.exact_stack_three_nn, *tensors, squares, indices)
+    return squares.sqrt_(), indices
 
 
 @operator()
