@@ -3,6 +3,8 @@
 
 _pcdet_options=$-
 set +eu  # conda's scripts are not written for either
+# In zsh, a pattern that matches no file is an error.
+[ -n "$ZSH_VERSION" ] && [[ -o nomatch ]] && _pcdet_nomatch=yes && unsetopt nomatch
 
 # Leave the environment that is active, or its compiler flags would follow ours.
 if [ -n "$PCDET_ENV_PREFIX" ]; then
@@ -17,18 +19,22 @@ fi
 
 # Variables are emptied, never unset: `pixi run` ignores an unset.
 export PCDET_ENV_PREFIX=$_pcdet_prefix CONDA_PREFIX=$_pcdet_prefix PATH="$_pcdet_prefix/bin:$PATH"
-export PCDET_ENV_NOTICE='' PYTHONPATH='' PYTHONHOME='' PYTHONNOUSERSITE=1
+export PCDET_ENV_NOTICE='' PYTHONHOME='' PYTHONNOUSERSITE=1
 export C_INCLUDE_PATH='' CPLUS_INCLUDE_PATH='' NVCC_PREPEND_FLAGS='' NVCC_APPEND_FLAGS=''
 
-# Containers and WSL2 find the driver through this path. Anything else on it would shadow our libraries.
-_pcdet_drivers='' _pcdet_rest=$LD_LIBRARY_PATH:
-while [ -n "$_pcdet_rest" ]; do
-    _pcdet_folder=${_pcdet_rest%%:*} _pcdet_rest=${_pcdet_rest#*:}
-    if [ -e "$_pcdet_folder/libcuda.so.1" ] || [ -e "$_pcdet_folder/libnvidia-ml.so.1" ]; then
-        [[ $_pcdet_folder == */stubs || $_pcdet_folder == */stubs/ ]] || _pcdet_drivers+=:$_pcdet_folder
-    fi
-done
-export LD_LIBRARY_PATH=${_pcdet_drivers#:}
+# These two keep the driver, NCCL's plugins and the user's own code, and lose what would shadow our files.
+_pcdet_libraries=$LD_LIBRARY_PATH _pcdet_modules=$PYTHONPATH _pcdet_losses=''
+export LD_LIBRARY_PATH='' PYTHONPATH=''
+if [ -n "$_pcdet_libraries$_pcdet_modules" ]; then
+    _pcdet_script=$_pcdet_prefix/etc/pcdet-env/search_paths.py
+    eval "$("$_pcdet_prefix/bin/python" -IS "$_pcdet_script" "$_pcdet_libraries" "$_pcdet_modules")"
+fi
+if [ -n "$_pcdet_by_pixi" ]; then
+    # pixi hides what this script prints, so Python prints it. `pixi run` keeps only a value's first line.
+    PCDET_ENV_NOTICE=${_pcdet_losses//$'\n'/ }
+elif [ -n "$_pcdet_losses" ]; then
+    printf '%s\n' "$_pcdet_losses" >&2
+fi
 
 for _pcdet_script in "$_pcdet_prefix"/etc/conda/activate.d/*.sh; do
     [ -f "$_pcdet_script" ] && . "$_pcdet_script" >/dev/null
@@ -51,6 +57,8 @@ export TORCH_EXTENSIONS_DIR=$_pcdet_prefix/var/torch_extensions
 MAX_JOBS=${MAX_JOBS:-$("$_pcdet_prefix/bin/python" -IS "$_pcdet_prefix/etc/pcdet-env/jobs.py")}
 export MAX_JOBS
 
+[ -z "$_pcdet_nomatch" ] || setopt nomatch
 case $_pcdet_options in *e*) set -e ;; esac
 case $_pcdet_options in *u*) set -u ;; esac
-unset _pcdet_{options,pins,script,drivers,rest,folder,prefix,cuda_home,archs,torch_archs,cmake_archs}
+unset _pcdet_{options,nomatch,pins,script,libraries,modules,losses,by_pixi}
+unset _pcdet_{prefix,cuda_home,archs,torch_archs,cmake_archs}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -44,7 +45,13 @@ def test_a_wrong_shell_does_not_reach_the_environment(clone, tmp_path):
     wrong = {"CUDA_HOME": toolkit, "PYTHONPATH": toolkit, "PYTHONHOME": toolkit, "CC": "false"}
     wrong["LD_LIBRARY_PATH"] = f"{toolkit}:{driver}:{toolkit}/stubs:"
     clone.call([PIXI, "run", "status"], **wrong)
-    found = json.loads(clone.call([PIXI, "run", "-q", "-e", DEFAULT, "python", "-c", SHOW], **wrong))
+    notes, shown = clone.call([PIXI, "run", "-q", "-e", DEFAULT, "python", "-c", SHOW], **wrong).splitlines()
+    assert re.findall(r"(\w+) lost (\S+),", notes) == [
+        ("LD_LIBRARY_PATH", str(toolkit)),
+        ("LD_LIBRARY_PATH", f"{toolkit}/stubs"),
+        ("PYTHONPATH", str(toolkit)),
+    ]
+    found = json.loads(shown)
     prefix = str(clone.prefix())
     assert found["CUDA_HOME"] == found["CONDA_PREFIX"] == prefix
     assert all(found[name].startswith(prefix) for name in ("CC", "CXX", "TORCH_EXTENSIONS_DIR", "PATH"))

@@ -34,6 +34,7 @@ def _write_setup(workspace: Workspace, prefix: Path, record: Record) -> None:
         header.encode() + (workspace.root / "envs" / "env.sh").read_bytes()
     )
     shutil.copy(workspace.root / "resolver/pcdet_env/builder/jobs.py", prefix / SETUP)
+    shutil.copy(workspace.root / "resolver/pcdet_env/workspace/search_paths.py", prefix / SETUP)
 
 
 def link_workspace(workspace: Workspace, prefix: Path) -> None:

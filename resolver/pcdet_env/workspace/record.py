@@ -27,6 +27,7 @@ SETUP_FILES = (
     "envs/check.py",
     "resolver/pcdet_env/check/inside/check_answers.py",
     "resolver/pcdet_env/builder/jobs.py",
+    "resolver/pcdet_env/workspace/search_paths.py",
 )
 
 
