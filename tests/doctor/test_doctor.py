@@ -173,5 +173,7 @@ def test_the_cure_for_an_overwritten_locked_package_is_build_all(doctor, overlay
     shutil.copytree(prefix_of("cpu") / "etc/pcdet-env", env.folder / "etc/pcdet-env")
     for name in ("spconv", "spconv-cu118"):
         env.register(name, "2.3.8")
-    fix = doctor("--python", env.python).line("spconv")["fix"]
-    assert "build-all cpu" in fix and "ninstall" not in fix
+    verdict = doctor("--python", env.python)
+    assert verdict.line("locked packages")["status"] == "warning"
+    fix = verdict.line("spconv")["fix"]
+    assert "build-all cpu`" in fix and "ninstall" not in fix

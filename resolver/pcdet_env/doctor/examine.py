@@ -85,7 +85,7 @@ def _report(chosen: Interpreter, machine: Machine, root: Path | None, seconds: f
         *surroundings.shadows(observed),
         *surroundings.disks(observed),
     ]
-    findings = [packages.with_our_repair(observed, finding) for finding in findings]
+    findings = packages.with_locked_packages(observed, findings)
     if root and ((prefix := observed.installation.prefixes[-1]) / RECORD).is_file():
         findings += surroundings.pixi_additions(observed, root, read_record(prefix).spec.name)
     result = {

@@ -15,7 +15,8 @@ from pcdet_env.doctor.observations import Observations
 from pcdet_env.failures.kinds import kind
 from pcdet_env.model.machine import Gpu
 from pcdet_env.model.version import Version
-from pcdet_env.workspace.record import RECORD, read_record
+from pcdet_env.workspace.integrity import condition_of
+from pcdet_env.workspace.record import RECORD
 
 _REINSTALL = f"Reinstall it, or use an environment from `{COMMAND} build-all`."
 _INSTALL = (
@@ -90,14 +91,24 @@ def training(observed: Observations) -> Iterator[Finding]:
             yield replace(found, detail=f"on {place}: {found.detail}")
 
 
-def with_our_repair(observed: Observations, finding: Finding) -> Finding:
+def with_locked_packages(observed: Observations, findings: list[Finding]) -> list[Finding]:
     """In an environment built here, pip cannot bring back what it overwrote, and build-all can."""
     prefix = observed.installation.prefixes[0]
-    is_overwritten = finding.id in _OVERWRITTEN or finding.fix in (_REINSTALL, _INSTALL)
-    if not is_overwritten or not (prefix / RECORD).is_file():
-        return finding
-    name = read_record(prefix).spec.name
-    return replace(finding, fix=f"`{COMMAND} build-all {name}` puts the locked packages back.")
+    if not (prefix / RECORD).is_file() or not (condition := condition_of(prefix)).record:
+        return findings
+    command = f"{COMMAND} build-all {condition.record.spec.name}"
+    if condition.is_whole:
+        fix = f"`{command} --reinstall` installs the locked packages afresh."
+        state = ok("locked packages", "their files are as they were installed")
+    else:
+        fix = f"`{command}` puts the locked packages back."
+        state = Finding("locked packages", Status.WARNING, condition.summary(), fix=fix)
+
+    def repaired(finding: Finding) -> Finding:
+        is_overwritten = finding.id in _OVERWRITTEN or finding.fix in (_REINSTALL, _INSTALL)
+        return replace(finding, fix=fix) if is_overwritten else finding
+
+    return [*map(repaired, findings), state]
 
 
 def _variants(observed: Observations, family: str) -> list[Installed]:
