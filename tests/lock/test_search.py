@@ -10,7 +10,7 @@ import pytest
 from pcdet_env.base import project
 from pcdet_env.lock.lockfile import read_lock
 from pcdet_env.lock.offers import torch_archs
-from pcdet_env.model.arch import parse_archs
+from pcdet_env.model.arch import Arch
 from pcdet_env.model.spec import read_spec
 
 
@@ -42,7 +42,7 @@ def test_a_new_set_is_locked_once_and_can_be_entered(workspace):
         "12.4",
         "12",
     ]
-    assert "9.0+PTX" in read_spec(workspace / "envs/torch23-cu124.yaml").torch_archs
+    assert Arch(9, 0, ptx=True) in read_spec(workspace / "envs/torch23-cu124.yaml").torch_archs
     locked = {each.name: each.version for each in read_lock(workspace / "envs/torch23-cu124.lock").packages}
     assert locked["cuda-nvcc"].startswith("12.4.") and locked["torchvision"].startswith("0.18.")
     assert 'torch23-cu124 = ["locked"]' in (workspace / "pixi.toml").read_text()
@@ -75,4 +75,4 @@ def test_constraints_that_cannot_be_met_change_nothing(workspace, constraint, se
 def test_recorded_archs_are_those_of_the_locked_package(name):
     path = project.envs_folder() / f"{name}.yaml"
     torch = next(each for each in read_lock(path.with_suffix(".lock")).packages if each.name == "pytorch")
-    assert torch_archs(torch) == parse_archs(read_spec(path).torch_archs)
+    assert torch_archs(torch) == read_spec(path).torch_archs

@@ -56,7 +56,7 @@ def test_agrees_with_cuobjdump(run_in, tmp_path, flags):
     found = device_code(path)
     assert found.cubins == (Arch(6, 1), Arch(8, 6))
     # The linker keeps relocatable PTX apart, where the driver never looks.
-    assert found.ptx == (() if "-rdc=true" in flags else ((8, 6),))
+    assert found.ptx == (() if "-rdc=true" in flags else (Arch(8, 6),))
     listing = run_in("torch21-cu118", "sh", "-c", 'cuobjdump -lelf -lptx "$0"', path)
     if listing.returncode == 127:
         pytest.skip("this toolkit has no cuobjdump")
