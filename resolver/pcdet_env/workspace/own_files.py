@@ -13,7 +13,7 @@ from pcdet_env.workspace.pip_installs import EASY_INSTALL, pip_installs
 from pcdet_env.workspace.record import Record
 
 # What we, rattler and the packages' own programs write beside the packages' files.
-_GENERATED_FOLDERS = (f"{SETUP}/", "conda-meta/", "var/torch_extensions/", "var/cache/", "var/pcdet-links/")
+_GENERATED_FOLDERS = (f"{SETUP}/", "conda-meta/", "var/torch_extensions/", "var/cache/")
 _GENERATED_FILES = ("CACHEDIR.TAG", ".messages.txt", "pip.conf")
 _GENERATED_NAMES = (EASY_INSTALL, "pcdet-env-workspace.pth", "zz-pcdet-env.pth", "_pcdet_env_start.py")
 
