@@ -1,5 +1,6 @@
 """The first install of the tools, by bin/ and the real pixi, from channels of empty packages."""
 
+import base64
 import os
 import shutil
 import subprocess
@@ -18,8 +19,10 @@ FILES = channel_files("/conda-forge", *PINNED, *EARLIER)
 
 @pytest.fixture
 def channel(serve):
-    """Stands for conda-forge itself."""
-    return serve()
+    """Stands for conda-forge itself, under another name than its mirrors have."""
+    server = serve()
+    server.url = server.url.replace("127.0.0.1", "localhost")
+    return server
 
 
 @pytest.fixture
@@ -63,6 +66,13 @@ def test_a_mirror_that_only_condarc_names(serve, home, channel, install, text):
     home(".condarc", text.replace("URL", url))
     assert install(MIRROR=url) == ("", "library-2.0 other-2.0 tool-2.0")
     assert not channel.requests
+
+
+def test_a_mirror_with_a_password(serve, home, install):
+    mirror = serve(FILES)
+    mirror.login = "Basic " + base64.b64encode(b'me@lab:a/"\\n@%x b').decode()
+    home(".condarc", f"channel_alias: http://me%40lab:${{PASSWORD}}@{mirror.address}")
+    assert install(PASSWORD='a/"\\n@%x%20b') == ("", "library-2.0 other-2.0 tool-2.0")
 
 
 def test_pixi_config_file_with_any_pixi(serve, home, channel, install):
