@@ -1,6 +1,7 @@
 """The project as an installed wheel, away from any workspace."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -15,9 +16,9 @@ def installed(tmp_path_factory):
     pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-index", "--no-build-isolation"]
     subprocess.run([*pip, "--no-compile", "--target", folder / "site", project.root()], check=True)
 
-    def run(*arguments, **options):
+    def run(*arguments, variables=None, **options):
         command = [sys.executable, folder / "site/bin/pcdet-env", *arguments]
-        env = {"PYTHONPATH": str(folder / "site"), "PATH": "/usr/bin:/bin"}
+        env = {**(variables or {}), "PYTHONPATH": str(folder / "site"), "PATH": "/usr/bin:/bin"}
         return subprocess.run(command, env=env, cwd=folder, capture_output=True, text=True, **options)
 
     return run
@@ -31,6 +32,16 @@ def test_reading_commands_need_no_workspace(installed, tmp_path):
     assert "+TORCH_CHECK" in installed("migrate", tmp_path).stdout
     assert "torch" in installed("doctor", "--python", sys.executable).stdout
     assert "pcdet-env init" in installed("build-all").stderr
+
+
+def test_install_fetches_its_own_tools_and_shares_the_clones_builds(installed, cpu_python, tmp_path):
+    subprocess.run(
+        [cpu_python, "-m", "venv", "--system-site-packages", "--without-pip", tmp_path / "env"], check=True
+    )
+    variables = os.environ | {"PCDET_ENV_HOME": str(tmp_path / "home")}
+    done = installed("install", "--dry-run", "--python", tmp_path / "env", variables=variables)
+    assert "spconv 2.3.8+pcdet.cpu." in done.stdout and "Build" not in done.stdout, done.stderr
+    assert len(list(tmp_path.glob("home/tools/*/bin/rattler-build"))) == 1
 
 
 def test_init_writes_the_same_inputs_as_a_clone(installed, tmp_path):

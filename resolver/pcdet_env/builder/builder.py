@@ -43,8 +43,8 @@ class Builder:
         self.supplies = Supplies(self.cache, log.children, progress)
         self._root, self._scratch = root, scratch
         # Keys must describe what is built even if a recipe is edited or pulled meanwhile.
-        self._recipes = scratch / "recipes"
-        shutil.copytree(root / "recipes", self._recipes, ignore=shutil.ignore_patterns(*LEFTOVERS))
+        self.recipes_folder = scratch / "recipes"
+        shutil.copytree(root / "recipes", self.recipes_folder, ignore=shutil.ignore_patterns(*LEFTOVERS))
         self._pool = ThreadPoolExecutor(_ENOUGH_THREADS)
         self._started: dict[str, list[Future[Package]]] = {}
 
@@ -55,7 +55,7 @@ class Builder:
         self.supplies.close()
 
     def plan(self, spec: Spec, archs: Sequence[Arch]) -> Plan:
-        return make_plan(self._root, self._recipes, spec, archs)
+        return make_plan(self._root, self.recipes_folder, spec, archs)
 
     def start(self, plans: Sequence[Plan]) -> None:
         """Checks the disk, says how long it will take, and sets all downloads and builds going."""
@@ -140,11 +140,12 @@ class Builder:
                 )
                 self.supplies.fetch(step.to_test)
                 self.cache.store(package, file)
-                with self._slots.held(rank) as jobs, self.progress.step(f"Testing {name}"):
-                    prefix = Path(folder, "test")
-                    run_package_tests(
-                        package, step.recipe.test, offered, prefix, run.env, self.cache, self.log
-                    )
+                if step.recipe.is_tested:
+                    with self._slots.held(rank) as jobs, self.progress.step(f"Testing {name}"):
+                        prefix = Path(folder, "test")
+                        run_package_tests(
+                            package, step.recipe.test, offered, prefix, run.env, self.cache, self.log
+                        )
             except StepFailed as failure:
                 causes = explain_text(failure.output).causes
                 if jobs == 1 or all(cause.id != "compiler-oom" for cause in causes):

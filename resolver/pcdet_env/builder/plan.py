@@ -37,6 +37,16 @@ class Plan:
 def make_plan(root: Path, recipes_folder: Path, spec: Spec, archs: Sequence[Arch]) -> Plan:
     recipes = render_recipes(recipes_folder, spec, archs)
     packages = require_current(root, spec, recipes).packages
+    return Plan(spec, tuple(archs), packages, plan_steps(recipes_folder, spec, archs, recipes, packages))
+
+
+def plan_steps(
+    recipes_folder: Path,
+    spec: Spec,
+    archs: Sequence[Arch],
+    recipes: Sequence[Recipe],
+    packages: Sequence[Package],
+) -> tuple[Step, ...]:
     depends = dependency_map(packages, recipes)
     identities = {package.name: package.sha256 for package in packages}
     steps: list[Step] = []
@@ -59,7 +69,7 @@ def make_plan(root: Path, recipes_folder: Path, spec: Spec, archs: Sequence[Arch
         after = frozenset(step.recipe.name for step in steps if step.recipe.name in tested_with)
         own_archs = tuple(archs) if "cuda_archs" in recipe.variant else ()
         steps.append(Step(recipe, key, own_archs, to_build, to_test, after))
-    return Plan(spec, tuple(archs), packages, tuple(steps))
+    return tuple(steps)
 
 
 def narrowed(plan: Plan, recipe_folder: str) -> Plan:

@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
@@ -43,9 +44,9 @@ def attached(site: Path) -> registry.Attached:
         raise UserError(str(error)) from None
 
 
-def _install_hook(site: Path) -> None:
-    supply_older_builds(site)
-    write_text(site / registry.HOOK_NAME, _HOOK)
+def is_installed_in(*folders: Path) -> bool:
+    """As a distribution, and not as the copy that older builds get."""
+    return any(any(folder.glob(f"{PACKAGE}-*.dist-info")) for folder in folders)
 
 
 def supply_older_builds(site: Path) -> None:
@@ -55,13 +56,25 @@ def supply_older_builds(site: Path) -> None:
             shutil.copytree(pcdet_attach.__path__[0], partial, ignore=shutil.ignore_patterns("__pycache__"))
 
 
-def _locked(site: Path) -> FileLock:
+@contextmanager
+def _locked(site: Path) -> Iterator[None]:
     site.mkdir(parents=True, exist_ok=True)
-    return FileLock(site / f".{PACKAGE}.lock")
+    path = site / f".{PACKAGE}.lock"
+    with FileLock(path):
+        try:
+            yield
+        finally:
+            if not (site / registry.FILE_NAME).exists():  # leave nothing behind in a user's environment
+                path.unlink(missing_ok=True)
 
 
-def attach(site: Path, path: Path, off: Sequence[str] = (), on: Sequence[str] = ()) -> Path:
-    """Makes the checkout the last attached. Fixes stay as they were switched, unless named."""
+def attach(
+    site: Path, path: Path, off: Sequence[str] = (), on: Sequence[str] = (), others: Sequence[Path] = ()
+) -> Path:
+    """Makes the checkout the last attached. Fixes stay as they were switched, unless named.
+
+    `others` are the other folders on the environment's sys.path.
+    """
     root = find_checkout(path)
     try:
         off, on = catalog.fix_names(off), catalog.fix_names(on)
@@ -72,7 +85,9 @@ def attach(site: Path, path: Path, off: Sequence[str] = (), on: Sequence[str] = 
     with _locked(site):
         checkouts = attached(site)
         checkouts[str(root)] = sorted({*checkouts.pop(str(root), ()), *off} - set(on))
-        _install_hook(site)
+        if not is_installed_in(site, *others):
+            supply_older_builds(site)
+        write_text(site / registry.HOOK_NAME, _HOOK)
         write_text(site / registry.FILE_NAME, registry.dumps(checkouts))
     return root
 
@@ -101,5 +116,6 @@ def detach(site: Path, path: Path | None, everything: bool = False) -> list[str]
         else:
             (site / registry.HOOK_NAME).unlink(missing_ok=True)
             (site / registry.FILE_NAME).unlink(missing_ok=True)
-            shutil.rmtree(site / PACKAGE, ignore_errors=True)
+            if not is_installed_in(site):
+                shutil.rmtree(site / PACKAGE, ignore_errors=True)
     return leaving

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pcdet_env.base.errors import UserError
-from pcdet_env.base.invocation import COMMAND
+from pcdet_env.base.invocation import COMMAND, UVX
 from pcdet_env.workspace.check import activated
 from pcdet_env.workspace.home import Workspace
 from pcdet_env.workspace.record import read_record
@@ -24,13 +24,16 @@ class Interpreter:
 
 
 def _callers_shell(variables: Mapping[str, str]) -> dict[str, str]:
-    """Undoes what a plain `pixi run` did to reach the tools, which are never the interpreter."""
+    """Undoes what a plain `pixi run` or `uvx` did to reach the tools, which are never the interpreter."""
     shell = dict(variables)
     if shell.get("PIXI_ENVIRONMENT_NAME") == "default" and shell.get("CONDA_PREFIX"):
         tools = Path(shell.pop("CONDA_PREFIX"), "bin")
-        folders = shell.get("PATH", "").split(os.pathsep)
-        shell["PATH"] = os.pathsep.join(folder for folder in folders if Path(folder) != tools)
-    return shell
+    elif UVX:
+        tools = Path(sys.prefix, "bin")
+    else:
+        return shell
+    folders = shell.get("PATH", "").split(os.pathsep)
+    return shell | {"PATH": os.pathsep.join(folder for folder in folders if Path(folder) != tools)}
 
 
 def _python_on(path: str) -> Path | None:

@@ -12,7 +12,9 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+from pcdet_env.base import project
 from pcdet_env.base.errors import UserError
+from pcdet_env.base.files import home_folder, sha256_of
 from pcdet_env.lock.releases import packages_by_role
 from pcdet_env.model.arch import Arch, format_archs
 from pcdet_env.model.spec import Spec
@@ -33,14 +35,24 @@ class Recipe:
     """Build and host requirements."""
     run: tuple[str, ...]
     test: tuple[str, ...]
+    is_tested: bool = True
+
+
+def tools_prefix() -> Path | None:
+    """Where a pcdet-env that pip installed keeps the programs that PyPI lacks. None in a clone."""
+    if not project.TEMPLATE.is_relative_to(project.PACKAGE):
+        return None
+    return home_folder() / "tools" / sha256_of(project.TEMPLATE / "pixi.toml")[:12]
 
 
 def tool(name: str) -> Path:
-    """A program installed beside this Python, whatever PATH says."""
-    path = Path(sys.executable).with_name(name)
-    if not path.exists():
-        raise UserError(f"This needs {name}, which a workspace provides. Run it there, as `pixi run ...`.")
-    return path
+    """A program that was installed with pcdet-env, whatever PATH says."""
+    fetched = [prefix / "bin"] if (prefix := tools_prefix()) else []
+    # `pip install --user` puts programs beside our command, and not beside Python.
+    for folder in (*fetched, Path(sys.executable).parent, Path(sys.argv[0]).absolute().parent):
+        if (folder / name).is_file():
+            return folder / name
+    raise UserError(f"This needs {name}, which a workspace provides. Run it there, as `pixi run ...`.")
 
 
 def input_files(folder: Path) -> list[Path]:
