@@ -12,6 +12,7 @@ from pcdet_env.doctor import compiled, interpreter, packages, report, surroundin
 from pcdet_env.doctor.finding import Status, ok
 from pcdet_env.doctor.interpreter import Interpreter
 from pcdet_env.doctor.observations import Observations, gather, survey
+from pcdet_env.doctor.own_environment import with_install
 from pcdet_env.machine.report import to_report
 from pcdet_env.model.binaries import DeviceCode
 from pcdet_env.model.machine import Machine
@@ -85,7 +86,7 @@ def _report(chosen: Interpreter, machine: Machine, root: Path | None, seconds: f
         *surroundings.shadows(observed),
         *surroundings.disks(observed),
     ]
-    findings = packages.with_locked_packages(observed, findings)
+    findings = [with_install(observed, each) for each in packages.with_locked_packages(observed, findings)]
     if root and ((prefix := observed.installation.prefixes[-1]) / RECORD).is_file():
         findings += surroundings.pixi_additions(observed, root, read_record(prefix).spec.name)
     result = {

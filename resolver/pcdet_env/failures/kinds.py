@@ -6,6 +6,8 @@ from pathlib import Path
 
 import tomllib
 
+from pcdet_env.base.invocation import COMMAND
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -17,7 +19,10 @@ class Kind:
 @cache
 def all_kinds() -> dict[str, Kind]:
     tables = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    return {name: Kind(name, **table) for name, table in tables.items()}
+    return {
+        name: Kind(name, table["cause"], table["fix"].replace("`pixi run ", f"`{COMMAND} "))
+        for name, table in tables.items()
+    }
 
 
 def kind(name: str) -> Kind:
