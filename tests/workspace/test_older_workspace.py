@@ -41,7 +41,8 @@ def test_it_opens_rebuilds_and_rolls_back_with_its_checkout_and_pip_installs(clo
     assert "tried: plain" in clone.build()
     assert clone.prefix() != old and works()
     clone.site_file("answer.py", FALLBACK).write_text("VALUE = 1\n")
-    clone.run("prune")
+    assert "own files" not in clone.run("prune")
+    assert "constraints.txt" in clone.shell("pip config list", FALLBACK)
     clone.run("rollback", DEFAULT)
     assert (clone.prefix(), clone.answer(), clone.status()["pip_installs"]) == (
         old,

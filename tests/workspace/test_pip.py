@@ -100,6 +100,16 @@ def test_installs_come_along_with_compiled_dependencies_and_are_tried(env, tmp_p
     assert env.shell("plain-command") == str(env.prefix()) and not env.site_file("fragile").exists()
 
 
+def test_half_written_metadata_does_not_stop_a_rebuild(env):
+    env.pip_install(env.wheel("plain", {"plain.py": ""}))
+    env.site_file("plain-1.0.dist-info/direct_url.json").write_text('{"url": ')
+    env.site_file("ancient-0.1-py3.11.egg-info").write_text("Name: ancient\nVersion: 0.1\n")
+    env.site_file("~nterrupted-2.0.dist-info").mkdir()
+    env.site_file("gone.egg-link").write_text("/no/such/project\n.")
+    output = env.build(DEFAULT, "--reinstall")
+    assert "and tried: plain\n" in output and "pip install ancient==0.1\n" in output
+
+
 def test_setup_py_installs_come_along_and_a_git_command_can_be_typed(env, tmp_path):
     project = tmp_path / "my project"
     (project / "myproj.egg-info").mkdir(parents=True)

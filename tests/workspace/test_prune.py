@@ -88,6 +88,6 @@ def test_unused_packages_are_named_and_need_a_ledger_or_a_hash(clone, tmp_path):
     next(home.glob("pkgs/pip-*.lock")).unlink()
 
     output = clone.run("prune", "--cache")
-    assert list(cache.rglob("*.conda")) == [replaced]
+    assert list(cache.glob("*/*/*.conda")) == [replaced]
     assert [path.name.split("-")[0] for path in home.glob("pkgs/[!.]*")] == ["pip"]
     assert "\n  python-3.11" in output and "\n  channel/linux-64/answer-1.0" in output

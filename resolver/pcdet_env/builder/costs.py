@@ -19,7 +19,7 @@ from pcdet_env.store.unpacked import unpacked_folder
 
 _MOST_USEFUL_JOBS = 12  # beyond that, a recipe takes as long as its largest file
 _UNPACKED_PER_BYTE = 3.5  # of conda-forge's packages in our locks
-_COPIED_PER_BYTE = 0.1  # files that hold the prefix's path are copied, not linked
+_COPIED_PER_BYTE = 0.4  # the files that each prefix has its own copy of
 
 
 @functools.cache

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pcdet_env.base.files import delete, sha256_of
 from pcdet_env.base.progress import Progress
-from pcdet_env.model.package import Package
+from pcdet_env.model.package import LOCAL, Package
 from pcdet_env.store.cache import Cache
 from pcdet_env.store.ledger import Ledger
 from pcdet_env.store.unpacked import rattler_note, unpacked_folder, unpacked_ledger
@@ -84,7 +84,8 @@ def delete_cached(cache: Cache, used_stems: Container[str], everything: bool, pr
     finished = (path for path in listed if path.suffix != ".partial")
     unused += [path for path in finished if _ARCHIVE_SUFFIX.sub("", path.name) not in used_stems]
     freed = _delete_all(cache.ledger, unused, progress)
-    cache.reindex()
+    if any(path.is_relative_to(cache.channel(LOCAL)) for path in unused):
+        cache.reindex()
     others = {*cache.root.glob("ccache"), *cache.root.glob("sources/[!.]*")}.difference(listed)
     _name_strangers(cache.root, list(others), progress)
     return freed

@@ -16,8 +16,7 @@ from pcdet_env.model.machine import Machine
 from pcdet_env.model.spec import Spec
 from pcdet_env.workspace.archs import archs_to_choose_by, kept_archs
 from pcdet_env.workspace.home import Workspace
-from pcdet_env.workspace.integrity import confirm_condition
-from pcdet_env.workspace.isolation import isolate_older_build
+from pcdet_env.workspace.integrity import SEEN_WHOLE, confirm_condition
 from pcdet_env.workspace.record import Record, list_inputs, same_contents, write_record
 from pcdet_env.workspace.session import building, describe_failure, exclusive
 
@@ -133,7 +132,10 @@ class BuildAll:
     def _exclusive(self) -> Iterator[None]:
         with exclusive(self.workspace, self.progress):
             for prefix in self.workspace.linked():
-                isolate_older_build(prefix)
+                if not (prefix / SEEN_WHOLE).exists():
+                    from pcdet_env.workspace.install import protect_older_build  # imports rattler
+
+                    protect_older_build(self.workspace, prefix)
             yield
 
     def _choose_named(self, spec: Spec) -> Choice:

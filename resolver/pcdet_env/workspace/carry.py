@@ -99,10 +99,13 @@ class Carry:
         install, old_site, new_site = self._installs[name], site_packages(self._old), site_packages(self._new)
         if not old_site or not new_site or old_site.parent.name != new_site.parent.name:
             return "Python's version changed"
+        if not install.are_files_known:
+            return "its installer kept no list of its files"
         if name in self._locked:
-            if is_held(self._locked[name][1]):
+            locked, package = self._locked[name]
+            if is_held(package) or locked.version == install.version:
                 self._superseded.add(name)
-                return f"the locked {self._locked[name][0].version} is what the binaries depend on"
+                return f"the lock has {locked.version}"
         elif any((self._new / file).exists() and not file.endswith(".pyc") for file in install.files):
             self._superseded.add(name)
             return "it would overwrite files of a locked package"

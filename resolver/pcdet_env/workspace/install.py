@@ -11,7 +11,7 @@ from pcdet_env.store.cache import Cache
 from pcdet_env.store.unpacked import link_packages
 from pcdet_env.workspace.contents import site_packages
 from pcdet_env.workspace.home import SETUP, Workspace
-from pcdet_env.workspace.integrity import SEEN_WHOLE
+from pcdet_env.workspace.integrity import SEEN_WHOLE, condition_of, confirm_condition
 from pcdet_env.workspace.isolation import isolate
 from pcdet_env.workspace.pip_guard import write_guard
 from pcdet_env.workspace.pip_installs import remember_locked
@@ -57,3 +57,15 @@ def install(workspace: Workspace, cache: Cache, prefix: Path, record: Record) ->
     size = sum(file.lstat().st_size for file in files_under(prefix))
     (prefix / SIZE).write_text(str(size))
     (prefix / SEEN_WHOLE).touch()
+
+
+def protect_older_build(workspace: Workspace, prefix: Path) -> None:
+    """Gives a whole build of release 0.1.0 what a new one has: files of its own, and the guards."""
+    condition = condition_of(prefix)
+    if condition.record and condition.is_whole:
+        isolate(prefix, condition.record.packages)
+        write_guard(prefix, condition.record)
+        link_workspace(workspace, prefix)
+        for replaced in prefix.glob("lib/python3.*/site-packages/pcdet-env-workspace.pth"):
+            replaced.unlink(missing_ok=True)
+        confirm_condition(prefix)

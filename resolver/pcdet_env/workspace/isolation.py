@@ -12,7 +12,6 @@ from pathlib import Path
 from pcdet_env.base.files import replacing
 from pcdet_env.model.package import Package
 from pcdet_env.workspace.contents import installed_files
-from pcdet_env.workspace.integrity import SEEN_WHOLE, condition_of, confirm_condition
 
 _LARGEST_COPY = 2**20
 _LARGEST_COPY_IN_SITE_PACKAGES = 64 * 2**20  # extension modules too, but not torch's CUDA libraries
@@ -42,14 +41,3 @@ def isolate(prefix: Path, packages: tuple[Package, ...]) -> None:
         elif found.st_mode & _WRITABLE:
             with suppress(PermissionError):  # another user unpacked it
                 path.chmod(found.st_mode & ~_WRITABLE)
-
-
-def isolate_older_build(prefix: Path) -> None:
-    """Release 0.1.0 left every file shared."""
-    if (
-        not (prefix / SEEN_WHOLE).exists()
-        and (condition := condition_of(prefix)).record
-        and condition.is_whole
-    ):
-        isolate(prefix, condition.record.packages)
-        confirm_condition(prefix)

@@ -5,16 +5,18 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from pcdet_env.base.documents import read_text
 from pcdet_env.base.files import files_under, replacing
 from pcdet_env.workspace.contents import installed_files
 from pcdet_env.workspace.home import SETUP, Workspace
 from pcdet_env.workspace.integrity import Condition
+from pcdet_env.workspace.pip_guard import pip_conf
 from pcdet_env.workspace.pip_installs import EASY_INSTALL, pip_installs
 from pcdet_env.workspace.record import Record
 
 # What we, rattler and the packages' own programs write beside the packages' files.
 _GENERATED_FOLDERS = (f"{SETUP}/", "conda-meta/", "var/torch_extensions/", "var/cache/")
-_GENERATED_FILES = ("CACHEDIR.TAG", ".messages.txt", "pip.conf")
+_GENERATED_FILES = ("CACHEDIR.TAG", ".messages.txt")
 _GENERATED_NAMES = (EASY_INSTALL, "pcdet-env-workspace.pth", "zz-pcdet-env.pth", "_pcdet_env_start.py")
 
 
@@ -28,6 +30,8 @@ def _edits(prefix: Path, condition: Condition) -> list[str]:
 def _additions(prefix: Path, record: Record) -> Iterator[str]:
     known = {file.path for package in record.packages for file in installed_files(prefix, package) or ()}
     known.update(_GENERATED_FILES, *(install.files for install in pip_installs(prefix)))
+    if (prefix / "pip.conf").is_file() and read_text(prefix / "pip.conf") == pip_conf(prefix):
+        known.add("pip.conf")
     for path in files_under(prefix):
         name = os.path.relpath(path, prefix)
         is_generated = name.startswith(_GENERATED_FOLDERS) or path.name in _GENERATED_NAMES

@@ -88,14 +88,19 @@ def _constraints(prefix: Path, record: Record) -> Iterator[str]:
             yield f"{name}{need.specifier}"
 
     folder = prefix / SETUP / "stand-ins"
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     for other, name in VARIANT_OF.items():
         if name in locked and other not in locked:
             yield f"{other} @ {_write_stand_in(folder, other, locked[name][0]).as_uri()}"
 
 
+def pip_conf(prefix: Path) -> str:
+    """pip reads that file even if nobody entered the environment. uv has none: see env.sh."""
+    return f"[install]\nconstraint = {prefix / CONSTRAINTS}\n"
+
+
 def write_guard(prefix: Path, record: Record) -> None:
     lines = dict.fromkeys(_constraints(prefix, record))
     (prefix / CONSTRAINTS).write_text(_HEADER + "".join(f"{line}\n" for line in lines), "utf-8")
-    # pip reads this file even if nobody entered the environment. uv has no such file: see env.sh.
-    (prefix / "pip.conf").write_text(f"[install]\nconstraint = {prefix / CONSTRAINTS}\n", "utf-8")
+    if not (prefix / "pip.conf").exists():  # in an older build, it may be the user's
+        (prefix / "pip.conf").write_text(pip_conf(prefix), "utf-8")

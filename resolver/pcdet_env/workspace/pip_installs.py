@@ -95,6 +95,12 @@ class Distribution:
         found = {self._relative(path): digest for path, digest in hashes.items() if os.path.lexists(path)}
         return {name: digest for name, digest in found.items() if not name.startswith("../")}
 
+    @property
+    def are_files_known(self) -> bool:
+        """distutils left nothing but one file of metadata."""
+        lists = (self._metadata.read_text(name) for name in ("RECORD", "top_level.txt"))
+        return self.search_path is not None or any(lists)
+
     def wrote(self, name: str) -> bool:
         """Whether the file is just as this distribution installed it."""
         if not self.files.get(name) or not (self.prefix / name).is_file():
@@ -114,7 +120,10 @@ class Distribution:
 
     @cached_property
     def _origin(self) -> Mapping[str, Any]:
-        return dict(json.loads(self._metadata.read_text("direct_url.json") or "{}"))
+        try:
+            return dict(json.loads(self._metadata.read_text("direct_url.json") or "{}"))
+        except (ValueError, TypeError):  # cut short by a full disk, say
+            return {}
 
     @property
     def is_editable(self) -> bool:
@@ -146,7 +155,12 @@ def install_command(environment: str, arguments: Iterable[str]) -> str:
 def distributions(prefix: Path) -> list[Distribution]:
     site = site_packages(prefix)
     entries = sorted(site.iterdir()) if site else []
-    return [Distribution(prefix, entry) for entry in entries if entry.name.endswith(_METADATA)]
+    # An interrupted pip leaves what it was removing under a name that starts with a tilde.
+    return [
+        Distribution(prefix, entry)
+        for entry in entries
+        if entry.name.endswith(_METADATA) and not entry.name.startswith("~")
+    ]
 
 
 def remember_locked(prefix: Path) -> None:
