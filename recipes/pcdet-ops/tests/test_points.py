@@ -55,6 +55,12 @@ def test_stacked_sampling_writes_nothing_for_a_frame_that_asks_for_nothing(devic
     assert on(device, ops.stack_farthest_point_sample, xyz, sizes, samples, 690).tolist() == expected
 
 
+def test_a_frame_with_no_points_gives_no_samples(device):
+    frames = torch.eye(3), counts(0, 3, 0), counts(2, 1, 1)
+    assert on(device, ops.stack_farthest_point_sample, *frames, 4).tolist() == [-1, -1, 0, -1]
+    assert on(device, pointnet2_stack.stack_farthest_point_sample, *frames).tolist() == [0, 0, 0, 3]
+
+
 @pytest.mark.parametrize("size", [100, 3000])
 def test_sampling_passes_over_points_that_are_not_finite(device, size):
     cloud = torch.randn(1, size, 3)

@@ -1,8 +1,8 @@
 """The CPU code's threads."""
 
-import os
 import threading
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -44,14 +44,24 @@ def test_nor_does_it_change_vector_pooling():
     assert_threads_change_nothing(pointnet2_stack.three_nn_for_vector_pool_by_two_step, *search)
 
 
-def most_threads_during(work):
-    """The operators release Python's lock, so this thread can watch the one that calls them."""
-    caller, most = threading.Thread(target=work), 0
-    before = set(os.listdir("/proc/self/task"))  # noqa: PTH208
-    caller.start()
-    while caller.is_alive():
-        most = max(most, len(set(os.listdir("/proc/self/task")) - before))  # noqa: PTH208
-    return most
+def threads_started_by(work):
+    """The operators release Python's lock, so another thread can watch them."""
+    seen, finished = set(), threading.Event()
+
+    def thread_ids():
+        return set(Path("/proc/self/task").iterdir())
+
+    def watch():
+        while not finished.wait(0.001):
+            seen.update(thread_ids())
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    before = thread_ids()
+    work()
+    finished.set()
+    watcher.join()
+    return len(seen - before)
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -61,7 +71,9 @@ def test_torchs_thread_count_is_obeyed(threads):
     sample = partial(
         pointnet2_batch_cuda.farthest_point_sampling_wrapper, 24, 20_000, 2000, clouds, unused, out
     )
-    assert most_threads_during(sample) == threads
+    sample()  # torch starts threads of its own when it is first asked for their number
+    # On a busy machine the watcher may miss a thread, but it never sees one too many.
+    assert max(threads_started_by(sample) for _ in range(3)) == threads - 1
 
 
 def test_threads_work_in_a_worker_forked_after_they_were_used():

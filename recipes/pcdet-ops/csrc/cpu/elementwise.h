@@ -15,14 +15,9 @@ PCDET_SIMD static void compute_rows(const Op op, int64_t begin, int64_t end) {
 
 // `Op::kNanoseconds` is the rough cost of one call, or kOneThread.
 template <class Op>
-void compute_elementwise(const Threads& threads, const Op& op) {
+void compute(const Threads& threads, const Op& op) {
   threads.for_ranges(op.rows(), double(Op::kNanoseconds) * op.columns(),
                      [&](int64_t begin, int64_t end) { compute_rows(op, begin, end); });
-}
-
-template <class Op>
-void compute(const Threads& threads, const Op& op) {
-  compute_elementwise(threads, op);
 }
 
 }  // namespace pcdet

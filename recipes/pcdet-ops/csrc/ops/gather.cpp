@@ -1,7 +1,6 @@
 #include "ops/gather.h"
 
 #include "core/call.h"
-#include "cpu/pages.h"
 
 namespace pcdet {
 
@@ -30,19 +29,12 @@ static void scatter_row(const Scatter<Taps> op, int64_t row) {
 
 template <int Taps>
 static void compute(const Threads& threads, const Gather<Taps>& op) {
-  prefer_huge_pages(op.dense, op.lookup.rows() * op.lookup.outputs);
   threads.for_each(op.lookup.rows(), op.lookup.outputs * Taps, [&](int64_t row) { gather_row(op, row); });
 }
 
 template <int Taps>
 static void compute(const Threads& threads, const Scatter<Taps>& op) {
   threads.for_each(op.lookup.rows(), op.lookup.outputs * Taps, [&](int64_t row) { scatter_row(op, row); });
-}
-
-template <int V>
-static void compute(const Threads& threads, const StackGroup<V>& op) {
-  prefer_huge_pages(op.out, op.frames.queries * op.channels * op.slots);
-  compute_elementwise(threads, op);
 }
 
 PCDET_FUNCTION(gather, "B, C, N, M, features, idx, out") {

@@ -119,7 +119,7 @@ PCDET_FUNCTION(exact_stack_farthest_point_sample, "xyz, counts, samples, out") {
   const float* points = call.floats({n, 3});
   const int* sizes = call.ints({b});
   const int* samples = call.ints({b});
-  call.run(Sampling{points, call.ints({m}), b, n, m, FLT_MAX, sizes, samples});
+  call.run(Sampling{points, call.ints({m}), b, n, m, FLT_MAX, sizes, samples, /*mark_empty=*/true});
 }
 
 }  // namespace pcdet

@@ -50,6 +50,7 @@ struct Sampling {
   float cap;
   const int* sizes = nullptr;
   const int* sample_counts = nullptr;
+  bool mark_empty = false;  // the samples of a frame with no points are -1
 
   PCDET_HD Cloud cloud(int64_t which) const {
     constexpr int kMaxTieBits = 10;  // OpenPCDet's tree has at most 1024 leaves
@@ -60,8 +61,9 @@ struct Sampling {
     }
     for (int i = 0, begin = 0, written = 0;; ++i) {
       int n = clamp(sizes[i], 0, size - begin), m = clamp(sample_counts[i], 0, samples - written);
+      int first_index = mark_empty && n == 0 ? -1 : begin;
       if (i == which)
-        return {points + 3 * int64_t(begin), out + written, begin, n, m, begin, kMaxTieBits, cap};
+        return {points + 3 * int64_t(begin), out + written, begin, n, m, first_index, kMaxTieBits, cap};
       begin += n;
       written += m;
     }

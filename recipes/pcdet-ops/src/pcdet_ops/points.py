@@ -29,7 +29,10 @@ def _check_sampling(xyz: Tensor, counts: Tensor, samples: Tensor, total: int) ->
 
 @operator(check=_check_sampling)
 def stack_farthest_point_sample(xyz: Tensor, counts: Tensor, samples: Tensor, total: int) -> Tensor:
-    """Indices [total] into stacked xyz [N, 3], samples[b] from frame b. `total` is the sum of `samples`."""
+    """Indices [total] into stacked xyz [N, 3], samples[b] from frame b. `total` is the sum of `samples`.
+
+    The samples of a frame with no points are -1.
+    """
     out = ints(xyz, total, fill=NO_POINT)
     launch(_native.exact_stack_farthest_point_sample, as_float(xyz), as_int(counts), as_int(samples), out)
     return out

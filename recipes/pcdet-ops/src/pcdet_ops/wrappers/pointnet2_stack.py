@@ -52,9 +52,8 @@ def three_nn(
     unknown: Tensor, unknown_batch_cnt: Tensor, known: Tensor, known_batch_cnt: Tensor
 ) -> tuple[Tensor, Tensor]:
     distances, indices = _three_nn(known, known_batch_cnt, unknown, unknown_batch_cnt)
-    return distances, indices.where(
-        indices >= 0, frame_starts(known_batch_cnt, unknown_batch_cnt, unknown.shape[0])
-    )
+    starts = frame_starts(known_batch_cnt, unknown_batch_cnt, unknown.shape[0])
+    return distances, indices.where(indices >= 0, starts)
 
 
 class QueryAndGroup(torch.nn.Module):
