@@ -37,7 +37,7 @@ def main(folder: Path) -> None:
     attachments.attach(folder / "site", CLONE / "tests/checkout/lookalike")
     compare("start-up once a checkout is attached", bare, cpu_ms(*start_up, repeats=40))
 
-    source, times = (CLONE / "tests/checkout/old_extension/doubler.cu").read_text(), []
+    source, times = (CLONE / "tests/migrate/old_extension/doubler.cu").read_text(), []
     for copies in (700, 7000):
         (folder / "old.cu").write_text(source * copies)
         times.append(cpu_ms(CLONE / "resolver", "migrate", folder / "old.cu", repeats=1))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from pcdet_attach import stock
+from pcdet_attach import stock, stock_code
 from pcdet_env.base import project
 from pcdet_env.checkout import attachments
 
@@ -54,6 +54,15 @@ class Bench:
         hashes = json.loads(table.read_text())
         hashes["stock"][str(path.relative_to(root))] = [stock.digest(path)]
         table.write_text(json.dumps(hashes))
+
+    def add_stock_code(self, root, file, text, *names):
+        """Writes a module of the checkout, and gives these of its functions the standing of OpenPCDet's."""
+        source = (self.write(root / file, text) if text else root / file).read_bytes()
+        table = self.site / attachments.PACKAGE / "stock_code.json"
+        digests = json.loads(table.read_text())
+        for name in names:
+            digests["stock"][file][name].append(stock_code.digest(source, name))
+        table.write_text(json.dumps(digests))
 
     def run(self, *arguments, cwd=None, status=0, **variables):
         environment = {"PATH": os.defpath, "PYTHONPATH": str(self.libraries), "PYTHONNOUSERSITE": "1"}

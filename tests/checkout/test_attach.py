@@ -120,11 +120,22 @@ def test_every_fix_names_a_known_failure():
 def test_argoverse_is_imported_when_it_is_used(bench):
     root = bench.attach()
     use = "from pcdet.datasets import DATASETS; print('imported'); data = DATASETS['Argo2Dataset']('val');"
-    done = bench.run("-c", use, status=1)
-    assert done.stdout == "imported\n" and "pip install av2" in done.stderr
-    bench.write(bench.libraries / "av2.py", "")
-    check = "from pcdet.datasets.argo2.argo2_dataset import Argo2Dataset as A; print(type(data) is A)"
-    assert bench.run("-c", use + check, cwd=root).stdout == "imported\nTrue\n"
+    check = "from pcdet.datasets.argo2.argo2_dataset import Argo2Dataset as A; print(type(data) is A);"
+    done = bench.run("-c", f"{use}{check} import sys; print('av2' in sys.modules); data.evaluate()", status=1)
+    assert done.stdout == "imported\nTrue\nFalse\n"
+    assert all("pip install av2" in done.stderr.splitlines()[line] for line in (0, -1))
+    bench.write(bench.libraries / "av2/utils/io.py", "print('av2'); read_feather = print")
+    done = bench.run("-c", use + check + "data.evaluate()", cwd=root)
+    assert (done.stdout, done.stderr) == ("imported\nav2\nTrue\nval\n", "")
+
+
+def test_torchvision_is_needed_only_when_it_is_called(bench):
+    module = "import torchvision\ndef normalize(): return torchvision.transforms.Compose()"
+    bench.write(bench.attach() / "pcdet/datasets/processor/data_processor.py", module)
+    start = "from pcdet.datasets.processor.data_processor import normalize; print('imported');"
+    done = bench.run("-c", start + "normalize()", status=1)
+    assert done.stdout == "imported\n" and "need torchvision" in done.stderr
+    assert "No module named 'torchvision'" in bench.run("-c", start + "import torchvision", status=1).stderr
 
 
 def test_a_programs_own_stand_in_for_argoverse_is_kept(bench):
@@ -142,6 +153,7 @@ def test_local_rank_comes_from_either_launcher(bench):
     assert bench.run(train).stdout == "rank 0\n"
     assert bench.run(train, "--local-rank=2").stdout == "rank 2\n"
     assert bench.run(train, LOCAL_RANK="3").stdout == "rank 3\n"
+    assert bench.run(train, "--local", "1", LOCAL_RANK="").stdout == "rank 1\n"
     outside = bench.write(bench.folder / "train.py", "import pcdet\n" + train.read_text())
     assert "unrecognized arguments" in bench.run(outside, "--local-rank=2", status=2).stderr
 

@@ -11,7 +11,7 @@ def test_losses_train_in_the_checkout_and_torch_is_as_usual_elsewhere(torch_benc
     root = torch_bench.attach()
     torch_bench.write(root / "pcdet/old.py", "import numpy as np\nTYPES = np.int, np.float, np.NaN")
     script = """
-        import numpy, torch, torch.nn.functional as F
+        import numpy, pytest, torch, torch.nn.functional as F
         usual = F.binary_cross_entropy, torch.load, torch.sigmoid
         from pcdet import old
         from pcdet.utils.detector import loss
@@ -28,12 +28,46 @@ def test_losses_train_in_the_checkout_and_torch_is_as_usual_elsewhere(torch_benc
         wrong.backward()
         assert abs(wrong.item() - 12) < 0.05 and abs(sure.grad.item() - 1) < 0.01
 
+        assert "between 0 and 1" in str(pytest.raises(RuntimeError, loss, logits, 2 * labels).value)
         assert usual == (F.binary_cross_entropy, torch.load, torch.sigmoid)
         assert torch.jit.script(torch.nn.BCELoss())(torch.ones(1), torch.ones(1)) == 0
         F.binary_cross_entropy(logits.sigmoid(), labels)
     """
     error = torch_bench.script(torch_bench.folder, script, status=1).stderr
     assert "elements of target should be between 0 and 1" in error.splitlines()[-1]
+
+
+def test_the_checkout_can_hold_pickle_script_and_trace_the_functions_that_are_fixed(torch_bench):
+    script = """
+        import copy, inspect, pickle, torch, yaml, torch.nn.functional as F
+
+        class Head(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.activation, self.loss = torch.sigmoid, F.binary_cross_entropy
+
+            def forward(self, x, target):
+                held = self.loss(self.activation(x), target)
+                return held + F.binary_cross_entropy(torch.sigmoid(x), target)
+
+        head, x, target = Head(), torch.tensor([0.5, -1.0]), torch.tensor([1.0, 0.0])
+        right = 2 * F.binary_cross_entropy_with_logits(x, target)
+        compiled = torch.compile(head, backend="eager", fullgraph=True)
+        unpickled = pickle.loads(pickle.dumps(head))
+        for made in (unpickled, torch.jit.script(head), torch.fx.symbolic_trace(head), compiled):
+            assert torch.allclose(made(x, target), right)
+        assert torch.allclose(head(x, torch.tensor([1.0, -1.0])), right)
+        assert F.binary_cross_entropy(x.sigmoid().bfloat16(), target.bfloat16()).dtype == torch.bfloat16
+        with torch.autocast("cpu"):
+            assert torch.allclose(pickle.loads(pickle.dumps(Head()))(x, target), right)
+            assert torch.allclose(torch.fx.symbolic_trace(head)(x, target), right)
+            assert torch.allclose(compiled(x, target), right)
+
+        for load in (torch.load, yaml.load):
+            assert pickle.loads(pickle.dumps(load)).__name__ == copy.deepcopy(load).__name__ == "load"
+        assert "weights_only" in inspect.signature(torch.load).parameters
+    """
+    torch_bench.script(torch_bench.attach(), script)
 
 
 def check_resuming(bench, refuses):
@@ -72,11 +106,14 @@ def test_resuming_under_weights_only(bench):
 
 def test_kitti_overlaps_are_exact(torch_bench):
     root = torch_bench.attach()
-    torch_bench.declare_stock(root, root / kitti_eval.FILE)
+    for file in kitti_eval.FILES:
+        torch_bench.add_stock_code(root, file, "import numba_with_cuda", "")
     script = """
         import cv2, numpy as np
         from pcdet.datasets.kitti.kitti_object_eval_python.rotate_iou import rotate_iou_gpu_eval as overlap
+        from pcdet.datasets.once.once_eval import iou_utils
 
+        assert iou_utils.rotate_iou_gpu_eval is overlap
         random = np.random.default_rng(0)
         a, b = (random.uniform([0, 0, 0.5, 0.5, -7], [9, 9, 5, 5, 7], (n, 5)) for n in (40, 60))
         rectangle = lambda box: (box[:2].tolist(), box[2:4].tolist(), -np.degrees(box[4]))
@@ -153,6 +190,45 @@ def test_spconv_1_code_and_checkpoints_run_on_spconv_2(torch_bench):
         print("same")
     """
     assert torch_bench.script(torch_bench.attach(), script).stdout.endswith("same\n")
+
+
+def test_every_kernel_of_a_spconv_1_checkpoint_and_its_moments_keep_their_meaning(torch_bench):
+    root = torch_bench.attach()
+    torch_bench.write(root / "pcdet/utils/spconv_utils.py", "")  # a checkout that knows spconv 2
+    script = """
+        import torch, spconv.pytorch as spconv
+
+        class Net(torch.nn.ModuleList):
+            def load(self, path, optimizer):
+                saved = torch.load(path)
+                self.load_state_dict(saved["model_state"])
+                optimizer.load_state_dict(saved["optimizer_state"])
+
+        def save(path, kernels):
+            old = torch.nn.ParameterList(kernels)
+            optimizer = torch.optim.SGD(old.parameters(), lr=0, momentum=0.9)
+            sum(kernel.square().sum() / 2 for kernel in old).backward()
+            optimizer.step()  # so each moment equals its kernel
+            state = {f"{number}.weight": kernel.data for number, kernel in enumerate(old)}
+            torch.save({"model_state": state, "optimizer_state": optimizer.state_dict()}, path)
+
+        # The last kernel has the same shape in both layouts.
+        shapes = [(1, 2, 3), (3, 2, 3), (3, 3, 3)]
+        net = Net(spconv.SubMConv3d(inputs, outputs, size, bias=False) for size, inputs, outputs in shapes)
+        kernels = [torch.randn(size, size, size, inputs, outputs) for size, inputs, outputs in shapes]
+        save("old.pth", kernels)
+        optimizer = torch.optim.SGD(net.parameters(), lr=0, momentum=0.9)
+        for path in ("old.pth", "new.pth"):
+            net.load(path, optimizer)
+            for layer, kernel in zip(net, kernels):
+                indices = torch.tensor([[0, 1, 1, 1], [0, 1, 1, 2]], dtype=torch.int32)
+                x = spconv.SparseConvTensor(torch.randn(2, layer.in_channels), indices, [4, 4, 4], 1)
+                dense = torch.nn.functional.conv3d(x.dense(), kernel.permute(4, 3, 0, 1, 2), padding="same")
+                assert torch.allclose(layer(x).features, dense[0, :, 1, 1, 1:3].T, atol=1e-4)
+                assert torch.equal(optimizer.state[layer.weight]["momentum_buffer"], layer.weight)
+            save("new.pth", [layer.weight.detach().clone() for layer in net])
+    """
+    torch_bench.script(root, script)
 
 
 def test_the_real_ops_serve_a_stock_module(torch_bench):

@@ -6,19 +6,20 @@ import pickle
 import re
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from .scope import Scope
+from .scope import Scope, version_of
 
 _NUMBERS = ("float64", "float32", "int64", "int32", "bool")
 
 
 def _allowing_numpy_scalars() -> AbstractContextManager[None]:
     torch, numpy = sys.modules["torch"], importlib.import_module("numpy")
-    if tuple(map(int, torch.__version__.split(".")[:2])) < (2, 6):
+    if version_of("torch") < (2, 6):
         return nullcontext()
     scalar = numpy.float64(0).__reduce__()[0]
     needed = [
@@ -58,7 +59,7 @@ def _report_failed_resume(file: object, error: Exception) -> None:
         os._exit(1)
 
 
-def _guarded(usual: Any) -> object:
+def _guarded(usual: Any) -> Callable[..., object]:
     def load(f: object, *args: object, **kwargs: object) -> object:
         try:
             with _allowing_numpy_scalars():

@@ -53,7 +53,7 @@ def _abstract_collection(_: object, name: str) -> object:
     return getattr(collections.abc, name) if name in collections.abc.__all__ else None
 
 
-def _with_default_loader(load: Any) -> object:
+def _with_default_loader(load: Any) -> collections.abc.Callable[..., object]:
     import yaml
 
     return lambda stream, Loader=yaml.SafeLoader: load(stream, Loader)

@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, reduce, update_wrapper, wraps
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -15,6 +15,7 @@ from . import is_installed, parent_checkout
 
 Source = Callable[[str], ModuleSpec | None]
 Action = Callable[[Any], object]
+Wrapper = Callable[[Any], Callable[..., object]]
 _MACHINERY = ("<frozen importlib", f"{Path(__file__).parent}/")
 
 
@@ -31,6 +32,15 @@ def caller() -> FrameType:
     while frame.f_back and frame.f_code.co_filename.startswith(_MACHINERY):
         frame = frame.f_back
     return frame
+
+
+def module_name_of(file: str) -> str:
+    return file.removesuffix(".py").replace("/", ".")
+
+
+def version_of(imported: str) -> tuple[int, ...]:
+    """The major and minor version of a library."""
+    return tuple(map(int, sys.modules[imported].__version__.split(".")[:2]))
 
 
 class _Filling(Loader):
@@ -111,30 +121,41 @@ class Scope:
 
         self.after_import(module_name, extend)
 
-    def wrap(self, module_name: str, name: str, wrapper: Callable[[Any], object]) -> None:
+    def wrap(
+        self,
+        module_name: str,
+        name: str,
+        wrapper: Wrapper,
+        when: Callable[[FrameType], bool] = lambda _: True,
+    ) -> None:
         """The checkout's code sees `wrapper(module.name)`; all other code sees the very same object as ever.
 
         Replacing the function itself would put our frames in the way of TorchScript and torch.compile.
         """
-        wrapped = cache(wrapper)
 
         def intercept(module: ModuleType) -> None:
-            earlier = getattr(type(module), name, None)
+            def stand_in(usual: object) -> object:
+                return _StandIn(wrapper(usual), usual, module, name)
 
-            def seen_from(frame: FrameType) -> object:
-                if name not in vars(module):
-                    raise AttributeError(name)
-                value = earlier.seen_from(frame) if earlier else vars(module)[name]
-                return wrapped(value) if self.owns(frame) else value
-
-            members = {
-                name: _PerCaller(name, seen_from),
-                # cloudpickle knows modules by their exact type.
-                "__reduce__": lambda _: (importlib.import_module, (module_name,)),
-            }
-            module.__class__ = type("module", (type(module),), members)
+            vary(module, name, stand_in, lambda frame: self.owns(frame) and when(frame))
 
         self.after_import(module_name, intercept)
+
+    def replace(self, file: str, name: str, wrapper: Wrapper) -> None:
+        """Puts `wrapper(function)` in the place of a function or `Class.method`, if it is stock."""
+
+        def swap(module: ModuleType) -> None:
+            from .stock_code import is_stock
+
+            if is_stock(self.root, file, name):
+                *path, last = name.split(".")
+                holder = reduce(getattr, path, module)
+                usual = getattr(holder, last)
+                ours = wraps(usual)(wrapper(usual))
+                is_static = isinstance(vars(holder)[last], staticmethod)
+                setattr(holder, last, staticmethod(ours) if is_static else ours)
+
+        self.after_import(module_name_of(file), swap)
 
     def find_usual(self, name: str, path: Sequence[str] | None = None) -> ModuleSpec | None:
         """What the finders after this one make of `name`."""
@@ -151,6 +172,40 @@ class Scope:
             if spec and spec.loader:
                 spec.loader = _Following(spec.loader, self._actions[name])  # type: ignore[assignment]
         return spec
+
+
+def vary(
+    module: ModuleType, name: str, change: Callable[[Any], object], when: Callable[[FrameType], bool]
+) -> None:
+    """Code whose frame passes `when` finds `change(module.name)` in the place of `module.name`."""
+    changed, earlier = cache(change), getattr(type(module), name, None)
+
+    def seen_from(frame: FrameType) -> object:
+        if name not in vars(module):
+            raise AttributeError(name)
+        value = earlier.seen_from(frame) if earlier else vars(module)[name]
+        return changed(value) if when(frame) else value
+
+    members = {
+        name: _PerCaller(name, seen_from),
+        # cloudpickle knows modules by their exact type.
+        "__reduce__": lambda _: (importlib.import_module, (module.__name__,)),
+    }
+    module.__class__ = type("module", (type(module),), members)
+
+
+class _StandIn:
+    """A wrapped function. It has the name and signature of the real one, and pickles as the real one."""
+
+    def __init__(self, wrapped: Callable[..., object], usual: Any, module: ModuleType, name: str) -> None:
+        update_wrapper(self, usual, updated=())
+        self._wrapped, self._place = wrapped, (module, name)
+
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        return self._wrapped(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[object, tuple[ModuleType, str]]:
+        return getattr, self._place
 
 
 class _PerCaller:

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from .scope import Scope, caller
@@ -54,26 +55,53 @@ def _layer(_: object, name: str) -> object:
     return getattr(importlib.import_module("spconv.pytorch"), name, None)
 
 
-def _relaying_kernels(usual: Any) -> object:
-    """The old loader skips weights of another shape with no error, which leaves the backbone untrained."""
+def _in_new_layout(kernel: Any, layer: Any) -> Any:
+    """(*kernel, in, out) became (out, *kernel, in), but a 1x1 layer's memory is still read as (in, out)."""
+    return (kernel.reshape(layer.weight.shape) if layer.conv1x1 else kernel.movedim(-1, 0)).contiguous()
+
+
+def _old_layers(model: Any, state: dict[str, Any]) -> dict[str, Any]:
+    """The sparse layers whose kernel was saved by spconv 1.x, by the kernel's key."""
+    layers = sys.modules.get("spconv.pytorch.conv")
+    old = {
+        f"{name}.weight": layer
+        for name, layer in model.named_modules()
+        if layers
+        and isinstance(layer, layers.SparseConvolution)
+        and getattr(state.get(f"{name}.weight"), "shape", None)
+        == (*layer.weight.shape[1:], len(layer.weight))
+    }
+    # A kernel of shape (3, 3, 3, 3, 3) fits both layouts, so the others decide.
+    return old if any(state[key].shape != layer.weight.shape for key, layer in old.items()) else {}
+
+
+def _moments(optimizer: Any, saved: Any) -> dict[int, dict[str, Any]]:
+    """What the saved optimiser holds for each parameter of the live one, by the parameter's `id`."""
+    if not (hasattr(optimizer, "param_groups") and isinstance(saved, dict)):
+        return {}
+    return {
+        id(parameter): saved["state"].get(number, {})
+        for group, saved_group in zip(optimizer.param_groups, saved.get("param_groups", ()), strict=False)
+        for parameter, number in zip(group["params"], saved_group["params"], strict=False)
+    }
+
+
+def _relaying_kernels(usual: Any) -> Callable[..., object]:
+    """Old loaders skip kernels of another shape with no error, and new ones scramble the 1x1 kernels."""
 
     def load(*args: object, **kwargs: object) -> object:
-        checkpoint = usual(*args, **kwargs)
-        model, layers = caller().f_locals.get("self"), sys.modules.get("spconv.pytorch.conv")
-        if not (layers and hasattr(model, "named_modules") and isinstance(checkpoint, dict)):
+        checkpoint, loader = usual(*args, **kwargs), caller().f_locals
+        state = checkpoint.get("model_state") if isinstance(checkpoint, dict) else None
+        if not (isinstance(state, dict) and hasattr(loader.get("self"), "named_modules")):
             return checkpoint
-        state = checkpoint.get("model_state", {})
-        for name, layer in model.named_modules():  # type: ignore[union-attr]
-            saved = state.get(f"{name}.weight")
-            if isinstance(layer, layers.SparseConvolution) and saved is not None:
-                moved = saved.movedim(-1, 0)  # (*kernel, in, out) became (out, *kernel, in)
-                if saved.shape != layer.weight.shape == moved.shape:
-                    state[f"{name}.weight"] = moved.contiguous()
-                    # The optimiser's moments have the old layout too.
-                    for moments in (checkpoint.get("optimizer_state") or {}).get("state", {}).values():
-                        for key, value in moments.items():
-                            if getattr(value, "shape", None) == saved.shape:
-                                moments[key] = value.movedim(-1, 0).contiguous()
+        layers = _old_layers(loader["self"], state)
+        moments = _moments(loader.get("optimizer"), checkpoint.get("optimizer_state")) if layers else {}
+        for key, layer in layers.items():
+            of_kernel = moments.get(id(layer.weight), {})
+            for name, value in of_kernel.items():
+                if getattr(value, "shape", None) == state[key].shape:
+                    of_kernel[name] = _in_new_layout(value, layer)
+            state[key] = _in_new_layout(state[key], layer)
         return checkpoint
 
     return load
@@ -93,8 +121,8 @@ def emulate(scope: Scope) -> None:
 
     scope.add_names("spconv", _layer)
     scope.after_import("spconv.pytorch.core", allow_assignment)
+    scope.wrap("torch", "load", _relaying_kernels)
     # Checkouts that know spconv 2 look for the old generators only to tell the versions apart.
     if not (scope.root / "pcdet" / "utils" / "spconv_utils.py").exists():
         generators = {"VoxelGenerator": VoxelGenerator, "VoxelGeneratorV2": VoxelGeneratorV2}
         scope.add_names("spconv.utils", lambda _, name: generators.get(name))
-        scope.wrap("torch", "load", _relaying_kernels)

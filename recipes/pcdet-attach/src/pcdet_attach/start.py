@@ -58,6 +58,11 @@ def start(for_pcdet: bool) -> Scope | None:
         if for_pcdet and not Path(root, "pcdet", "version.py").exists():
             notice(f"{root} is neither built nor attached. Run: pixi run attach {shlex.quote(root)}")
         return None
+    return serve(root, [*off, *attached[root]])
+
+
+def serve(root: str, off: Sequence[str]) -> Scope:
+    """Makes `import pcdet` give this checkout, with every fix that is not named in `off`."""
     scope = Scope(Path(root))
     sys.meta_path.insert(0, scope)
     scope.serve("pcdet", lambda name: PathFinder.find_spec(name, [root]))
@@ -65,7 +70,7 @@ def start(for_pcdet: bool) -> Scope | None:
         sys.path.append(root)  # where `setup.py develop` puts it
     os.environ[CHOSEN] = root
     for name, fix in FIXES.items():
-        if name not in off and name not in attached[root]:
+        if name not in off:
             module, function = fix.unit.split(":")
             getattr(importlib.import_module(f".{module}", __package__), function)(scope)
     return scope

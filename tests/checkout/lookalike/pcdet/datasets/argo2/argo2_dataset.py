@@ -1,8 +1,9 @@
-import av2
+from av2.utils.io import read_feather
 
 
 class Argo2Dataset:
-    kit = av2
-
     def __init__(self, split):
         self.split = split
+
+    def evaluate(self):
+        return read_feather(self.split)
