@@ -60,6 +60,11 @@ def test_a_rerun_keeps_the_archs_that_this_torch_can_use(held, gpu, archs):
     assert format_archs(keeping_archs(goal, parse_archs(held), machine(gpu)).archs) == archs
 
 
+def test_a_newer_toolkit_is_the_last_resort():
+    toolkits = goal_for(V("3.11"), torch("2.1.2", "12.1", CU121), machine("8.6"), ()).toolkits
+    assert list(map(str, toolkits[:3])) == ["12.1", "12.0", "12.2"]
+
+
 def test_a_cuda_release_that_is_not_known_yet_gets_an_older_one_of_its_major_version():
     toolkits = goal_for(V("3.14"), torch("2.20", "13.9", CU130), machine("9.0"), ()).toolkits
     assert list(toolkits) == sorted(toolkits, reverse=True) and {each.major for each in toolkits} == {13}
@@ -83,7 +88,7 @@ def test_a_cuda_release_that_is_not_known_yet_gets_an_older_one_of_its_major_ver
             "3.12",
             torch("2.11.0", "13.0", CU130),
             machine("7.0"),
-            "no code for .* Take torch 2.1.2 for CUDA 11.8",
+            "no code for .* Take torch 2.10.0 for CUDA 12.9",
         ),
         (
             "3.11",

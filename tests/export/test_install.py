@@ -52,6 +52,8 @@ def test_install_mends_an_environment_and_uninstall_puts_it_back(broken):
     assert (
         broken.run(where).stdout == f"{broken.site}/pcdet_attach/__init__.py {LOOKALIKE}/pcdet/__init__.py\n"
     )
+    advice = broken.run("import pcdet_attach.registry as r; print(r.command('detach'))").stdout
+    assert advice == f"pcdet-env detach --python '{broken.python}'\n"
     broken.pcdet_env("detach")
     assert (broken.site / "pcdet_attach/__init__.py").exists() and not (
         broken.site / "attached.json"

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -12,7 +11,7 @@ from pcdet_env.base.errors import UserError
 from pcdet_env.export import needs
 from pcdet_env.export.environment import Contents, open_environment
 from pcdet_env.export.install import apply_plan
-from pcdet_env.export.install_plan import plan_install, visible
+from pcdet_env.export.install_plan import plan_install
 from pcdet_env.export.packages import packages
 from pcdet_env.export.staging import Installer
 from pcdet_env.export.transaction import changing
@@ -179,9 +178,12 @@ def test_nvidias_wheels_are_added_only_where_torch_does_not_bring_them(tmp_path,
     ] == added
 
 
-@pytest.mark.parametrize(("version", "added"), [("2.1.0", ["torchvision==0.16.*"]), ("2.1.0+cu118", [])])
-def test_pypis_torchvision_goes_only_with_pypis_torch(empty_venv, version, added):
-    empty_venv.add("torch", version, requires=["nvidia-cublas-cu12"])
-    present = visible(open_environment(Path(empty_venv.python), {}))
-    requirements = needs.requirements_of(replace(CONTENTS, working=frozenset()), present)
-    assert [each for each in requirements if "torchvision" in each] == added
+@pytest.mark.parametrize(
+    ("torch", "offered", "added"),
+    [("2.1.0", "0.16.0", {"torchvision": "0.16.0"}), ("2.1.0+cu118", "0.16.0", {}), ("2.1.0", "0.17.0", {})],
+)
+def test_torchvision_is_added_only_if_it_fits(bench, torch, offered, added):
+    shutil.rmtree(next(bench.venv.site.glob("torch-*")))
+    bench.venv.add("torch", torch, requires=["nvidia-cublas-cu12"])
+    bench.offer("torchvision", offered, requires=["torch"])
+    assert bench.install(lacking=["torchvision"]).others == added

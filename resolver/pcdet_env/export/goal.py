@@ -8,9 +8,8 @@ from pcdet_env.base import project
 from pcdet_env.base.errors import UserError
 from pcdet_env.choice import facts
 from pcdet_env.choice.candidates import OLDEST_GLIBC
-from pcdet_env.choice.choose import choose
-from pcdet_env.choice.constraints import Constraints, parse_constraint
-from pcdet_env.choice.rules import machine_obstacles
+from pcdet_env.choice.constraints import parse_constraint
+from pcdet_env.choice.rules import fits, machine_obstacles, runs_from_ptx
 from pcdet_env.choice.target import Target, target_of
 from pcdet_env.export.environment import Contents, Environment
 from pcdet_env.export.packages import packages
@@ -72,9 +71,10 @@ def _require_served(python: Version, torch: Torch, machine: Machine) -> None:
 
 
 def _toolkits(cuda: Version) -> list[Version]:
-    """torch's own, then older ones, whose code its runtime can always load. 11.7 gets 11.8."""
-    same_major = [version for version in facts.toolkits() if version.major == cuda.major]
-    return sorted((version for version in same_major if version <= cuda), reverse=True) or same_major[:1]
+    """torch's own; then older ones, whose code its runtime can always load; then newer ones, as for 11.7."""
+    same_major = sorted(version for version in facts.toolkits() if version.major == cuda.major)
+    older = [version for version in same_major if version <= cuda]
+    return [*reversed(older), *same_major[len(older) :]]
 
 
 def _has_ptx_for(torch: Torch, gpu: Arch) -> bool:
@@ -94,12 +94,17 @@ def _obstacles(torch: Torch, cuda: Version, target: Target) -> Iterator[str]:
         yield f"{torch} needs driver {floor} or newer, not {machine.driver}."
 
 
-def _torch_to_take(target: Target) -> str:
-    """That of a locked environment, since only those have had their archs read."""
-    spec = choose(target.machine, Specs(project.envs_folder()), Constraints(archs=target.archs)).env
-    if not spec:
+def _torch_to_take(cuda: Version, target: Target) -> str:
+    """That of the locked environment with the nearest CUDA, since only those have had their archs read."""
+    fitting = [spec for spec in Specs(project.envs_folder()).values() if fits(spec, target)]
+    with_cubins = [spec for spec in fitting if not runs_from_ptx(spec, target)]
+    if not fitting:
         return "No torch that pcdet-env knows fits this machine."
-    return f"Take torch {spec.torch} for CUDA {spec.torch_cuda or spec.cuda}, then rerun."
+    newest_first = sorted(with_cubins or fitting, key=lambda spec: spec.torch, reverse=True)
+    spec = min(newest_first, key=lambda spec: abs(int((spec.cuda or cuda).tag) - int(cuda.tag)))
+    return (
+        f"Take torch {spec.torch} for CUDA {spec.torch_cuda or spec.cuda}, which {spec.name} has, then rerun."
+    )
 
 
 def _compiled_as(arch: Arch, toolkit: facts.Toolkit) -> Arch:
@@ -118,7 +123,7 @@ def goal_for(python: Version, torch: Torch, machine: Machine, archs: tuple[Arch,
     if problems := list(machine_obstacles(target)):
         raise UserError(" ".join(problems))
     if problems := list(_obstacles(torch, torch.cuda, target)):
-        raise UserError(" ".join([*problems, _torch_to_take(target)]))
+        raise UserError(" ".join([*problems, _torch_to_take(torch.cuda, target)]))
     toolkits = [facts.toolkit(version) for version in _toolkits(torch.cuda)]
     archs = tuple(dict.fromkeys(_compiled_as(arch, toolkits[0]) for arch in target.archs))
     able = tuple(each.version for each in toolkits if all(arch.cubin in each.targets for arch in archs))

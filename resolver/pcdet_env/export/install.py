@@ -155,11 +155,7 @@ class Install:
             say(f"{environment.prefix} is ready, {self._carry_out(plan, wheel_set, has_torchvision, run)}.")
             say(f"To run a checkout there: {COMMAND} attach PATH --python {python}")
         if not has_torchvision:
-            series = needs.torchvision_series(contents.torch)
-            say(
-                "OpenPCDet also imports torchvision, and PyPI's does not fit this torch. Install torchvision"
-                f"{f' {series}' if series else ''} from the channel or index that torch came from."
-            )
+            say(needs.torchvision_advice(contents.torch))
 
     def run(self, dry_run: bool = False) -> None:
         _require_changeable(self.environment)

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -100,6 +101,7 @@ def _resolve(
     stage_in: Path,
     installer: Installer,
 ) -> dict[str, str]:
+    """Upgrades what is present only if nothing else works, and does without torchvision if need be."""
     imported = {"torch": contents.torch, "numpy": contents.numpy}
     versions = {name: str(version) for name, version in imported.items() if version}
     versions |= {name: each.version for name, each in staying.items()}
@@ -107,10 +109,14 @@ def _resolve(
     requirements = needs.requirements_of(contents, staying)
     floors = [floor for floor in needs.floors(contents.numpy) if floor.partition(">")[0] not in staying]
     fixed = [*pins({name: versions[name] for name in _NEVER_CHANGED if name in versions}), *floors]
-    try:
-        return stage.resolve(requirements, [*fixed, *pins(versions)])
-    except UvFailed:  # perhaps something present is too old
-        return stage.resolve(requirements, [*fixed, *_met_requirements(staying, environment)])
+    keeping_all, loosened = [*fixed, *pins(versions)], [*fixed, *_met_requirements(staying, environment)]
+    attempts = [(requirements, keeping_all), (requirements, loosened)]
+    if torchvision := needs.torchvision_requirement(contents, staying):
+        attempts.insert(0, ([*requirements, torchvision], keeping_all))
+    for attempt in attempts[:-1]:
+        with suppress(UvFailed):
+            return stage.resolve(*attempt)
+    return stage.resolve(*attempts[-1])
 
 
 def plan_install(
@@ -123,11 +129,11 @@ def plan_install(
     ours = {
         module: wheel for module, wheel in wanted.items() if not _is_in_place(wheel, _providers(here, module))
     }
-    needed = {need.partition("=")[0] for need in needs.requirements_of(contents, present)}
     replaced = [*ours, *(module for module in packages().imported if module not in contents.working)]
-    replaced += needed & {"torchvision"}
     going = [each for module in replaced for each in _providers(present.values(), module)]
     staying = {name: each for name, each in present.items() if each not in going or name in _NEVER_CHANGED}
+    if "torchvision" not in contents.working:  # it is replaced only if one that fits is found
+        staying.pop("torchvision", None)
     others = _resolve(environment, contents, staying, scratch, installer)
     leaving = {each.metadata: each for module in replaced for each in _providers(here, module)}
     leaving |= {each.metadata: each for each in here if each.name in others}

@@ -22,7 +22,7 @@ def floors(numpy: Version | None) -> list[str]:
     return [f"{name}>={floor}" for name, floor in packages().floors_for_numpy_2.items() if is_numpy_2]
 
 
-def torchvision_series(torch: Version) -> str | None:
+def _torchvision_series(torch: Version) -> str | None:
     offset = _TORCHVISION_MINOR.get(torch.major)
     return None if offset is None else f"0.{torch.parts[1] + offset}"
 
@@ -34,11 +34,19 @@ def _is_from_pypi(torch: Distribution | None) -> bool:
     return "manylinux" in torch.text("WHEEL") or any(need.startswith("nvidia-") for need in torch.requires)
 
 
-def _torchvision(contents: Contents, present: Mapping[str, Distribution]) -> Iterator[str]:
+def torchvision_requirement(contents: Contents, present: Mapping[str, Distribution]) -> str | None:
     """PyPI's torchvision imports only beside PyPI's torch."""
-    series = torchvision_series(contents.torch)
-    if "torchvision" not in contents.working and series and _is_from_pypi(present.get("torch")):
-        yield f"torchvision=={series}.*"
+    series = _torchvision_series(contents.torch)
+    is_wanted = "torchvision" not in contents.working and series and _is_from_pypi(present.get("torch"))
+    return f"torchvision=={series}.*" if is_wanted else None
+
+
+def torchvision_advice(torch: Version) -> str:
+    series = _torchvision_series(torch)
+    return (
+        "No torchvision that fits this torch was found. After `attach`, only the camera models need it. "
+        f"For those, get torchvision{f' {series}' if series else ''} from where torch came from."
+    )
 
 
 def _cuda_libraries(contents: Contents, present: Mapping[str, Distribution]) -> Iterator[str]:
@@ -63,6 +71,5 @@ def requirements_of(contents: Contents, present: Mapping[str, Distribution]) -> 
         *([] if contents.numpy else [numpy_requirement(contents.torch)]),
         *map(canonicalize_name, lacking),
         *packages().required.values(),
-        *_torchvision(contents, present),
         *_cuda_libraries(contents, present),
     ]

@@ -76,14 +76,14 @@ def _command_for(goal: Goal, machine: Machine) -> str:
 
 
 def fitting_set(folder: Path, goal: Goal, machine: Machine) -> SavedWheels:
-    """Of several, the one whose CUDA is nearest to torch's without being newer."""
+    """Of several, the one whose CUDA `install` itself would have chosen."""
     remedy = f"Write the wheels with `{_command_for(goal, machine)}`."
     paths = sorted(folder.glob("pcdet-env-*.json"))
     if not paths:
         state = "holds no pcdet-env-*.json" if folder.is_dir() else "is not a folder"
         raise UserError(f"{folder} {state}. {remedy}")
     described = [parse_stored(read_text(path), Description, FORMAT, path, remedy) for path in paths]
-    misfits = {each.name: " and ".join(_misfits(each, goal, machine)) for each in described}
+    misfits = {each.name: "; they ".join(_misfits(each, goal, machine)) for each in described}
     if not (fitting := [each for each in described if not misfits[each.name]]):
         raise UserError(" ".join([*(f"The wheels {name} {why}." for name, why in misfits.items()), remedy]))
     preferred = {cuda: rank for rank, cuda in enumerate(goal.toolkits)}

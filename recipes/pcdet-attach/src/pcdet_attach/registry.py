@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 from pathlib import Path
 
@@ -11,6 +12,13 @@ FORMAT = 1
 
 Attached = dict[str, list[str]]
 """Each checkout's real path, the last attached last, with the fixes that are switched off for it."""
+
+
+def command(*arguments: str) -> str:
+    """How to run pcdet-env for this environment. It is the user's own if this package came as a wheel."""
+    if any(Path(__file__).parents[1].glob("pcdet_attach-*+pcdet.*")):
+        return shlex.join(["pcdet-env", *arguments, "--python", sys.executable])
+    return shlex.join(["pixi", "run", *arguments])
 
 
 def read(site: Path) -> Attached:
@@ -23,7 +31,8 @@ def read(site: Path) -> Attached:
     except FileNotFoundError:
         return {}
     except (ValueError, KeyError, TypeError):
-        raise ValueError(f"{path} is damaged. Delete it and run `pixi run attach PATH` again.") from None
+        attach = command("attach", "PATH")
+        raise ValueError(f"{path} is damaged. Delete it and run `{attach}` again.") from None
     raise ValueError(f"{path} was written by a newer pcdet-env. Update, or delete it and attach again.")
 
 

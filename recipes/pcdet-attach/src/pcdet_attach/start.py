@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import shlex
 import sys
 from collections.abc import Sequence
 from importlib.machinery import PathFinder
@@ -36,7 +35,7 @@ def _choose(attached: Sequence[str]) -> str | None:
     if around := script_checkouts() or _put_on_path() or _around_working_directory():
         return around[0]
     if attached and not Path(attached[-1], "pcdet").is_dir():
-        notice(f"{attached[-1]} is gone. Attach its new place, or `pixi run detach` it.")
+        notice(f"{attached[-1]} is gone. Attach its new place, or `{registry.command('detach')}` it.")
         return None
     return attached[-1] if attached else None
 
@@ -56,7 +55,7 @@ def start(for_pcdet: bool) -> Scope | None:
         return None
     if root not in attached:
         if for_pcdet and not Path(root, "pcdet", "version.py").exists():
-            notice(f"{root} is neither built nor attached. Run: pixi run attach {shlex.quote(root)}")
+            notice(f"{root} is neither built nor attached. Run: {registry.command('attach', root)}")
         return None
     return serve(root, [*off, *attached[root]])
 
