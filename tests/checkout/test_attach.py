@@ -30,6 +30,13 @@ def test_attach_changes_no_file_and_detach_undoes_it(bench):
     assert not list(bench.site.glob("[!.]*"))
 
 
+def test_attaching_again_gives_older_builds_the_newer_fixes(bench):
+    root = bench.attach()
+    (fix := bench.site / attachments.PACKAGE / "depth_loss.py").unlink()
+    attachments.attach(bench.site, root)
+    assert fix.is_file()
+
+
 def test_start_up_loads_one_module(bench):
     listing = ("-c", "import sys; print(*sys.modules)")
     before = set(bench.run(*listing).stdout.split())

@@ -51,9 +51,9 @@ def is_installed_in(*folders: Path) -> bool:
 
 def supply_older_builds(site: Path) -> None:
     """Builds and packs from 0.1.0 lack the package pcdet-attach. They import this copy; others never do."""
-    if not (site / PACKAGE).exists():
-        with replacing(site / PACKAGE) as partial:
-            shutil.copytree(pcdet_attach.__path__[0], partial, ignore=shutil.ignore_patterns("__pycache__"))
+    with replacing(site / PACKAGE) as partial:
+        shutil.copytree(pcdet_attach.__path__[0], partial, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.rmtree(site / PACKAGE, ignore_errors=True)  # an earlier copy lacks the newer fixes
 
 
 @contextmanager

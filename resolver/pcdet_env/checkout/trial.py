@@ -96,7 +96,10 @@ class Trial:
 
     def _failure_to_start(self, python: Path) -> UserError:
         if "No module named 'pcdet_attach.trial'" in self._last_line:
-            return UserError(f"{python} has an older pcdet-attach. Run `{COMMAND} build-all` first.")
+            return UserError(
+                f"{python} has an older pcdet-attach. Run `{COMMAND} build-all` first, "
+                f"or `{COMMAND} install` if the environment is your own."
+            )
         return UserError(
             f"{python} cannot import the checkout:\n  {self._last_line}\n"
             f"--verbose shows all of the error, and `{COMMAND} doctor` checks the environment."
