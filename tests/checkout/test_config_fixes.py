@@ -108,8 +108,8 @@ def test_configs_that_were_written_for_testing_also_train(bench):
     root = bench.attach()
     processor = """
         class DataProcessor:
-            def transform_points_to_voxels(self, data_dict=None, config=None):
-                return 4 if config["DOUBLE_FLIP"] else 1
+            def transform_points_to_voxels(self, data_dict=None, config=None, voxel_generator=None):
+                return 4 if config and config["DOUBLE_FLIP"] else 1
     """
     detector = """
         class MPPNetE2E:
@@ -130,6 +130,7 @@ def test_configs_that_were_written_for_testing_also_train(bench):
 
         processor, model, config = DataProcessor(), MPPNetE2E(), {"DOUBLE_FLIP": True}
         for processor.training, model.training in [(True, True), (False, False)]:
+            assert processor.transform_points_to_voxels(data_dict={}, voxel_generator="as in v0.3") == 1
             print(processor.transform_points_to_voxels(config=config), model.forward({}))
     """
     done = bench.script(root, script)

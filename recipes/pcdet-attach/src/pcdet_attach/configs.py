@@ -89,7 +89,10 @@ def allow_no_planes(scope: Scope) -> None:
                 map(_uses_planes, getattr(getattr(self, "data_augmentor", None), "data_augmentor_queue", ()))
             ):
                 with_plane = {path.stem for path in (self.root_split_path / "planes").glob("*.txt")}
-                if any(info["point_cloud"]["lidar_idx"] not in with_plane for info in self.kitti_infos):
+                frames = {
+                    info["point_cloud"]["lidar_idx"] for info in self.kitti_infos if "point_cloud" in info
+                }
+                if frames - with_plane:
                     notice(_NO_PLANES)
 
         return __init__
@@ -116,12 +119,14 @@ def stack_camera_settings(scope: Scope) -> None:
 
 def train_test_only_configs(scope: Scope) -> None:
     def flipping_only_in_tests(usual: Any) -> Callable[..., object]:
-        def transform_points_to_voxels(self: Any, data_dict: object = None, config: Any = None) -> object:
+        def transform_points_to_voxels(
+            self: Any, data_dict: object = None, config: Any = None, **kwargs: object
+        ) -> object:
             # The three mirrored copies of a scene have no labels.
-            if self.training and config.get("DOUBLE_FLIP"):
+            if self.training and config and config.get("DOUBLE_FLIP"):
                 notice("DOUBLE_FLIP is for testing, so training does without it.")
                 config = type(config)({**config, "DOUBLE_FLIP": False})
-            return usual(self, data_dict, config)
+            return usual(self, data_dict, config, **kwargs)
 
         return transform_points_to_voxels
 

@@ -35,6 +35,11 @@ def _numbered(frames: list[Scene]) -> dict[str, Scene]:
     return {f"{number:06}": scene for number, scene in enumerate(frames)}
 
 
+def _labelled(scene: Scene, config: Any) -> Array:
+    has_speed = config.DATASET == "NuScenesDataset" or config.get("TRAIN_WITH_SPEED")
+    return scene.boxes if has_speed else scene.boxes[:, :7]
+
+
 def _kitti(root: Path, config: Any, frames: list[Scene]) -> None:
     folder, infos = root / "training", []
     plane = f"# Plane\nWidth 4\nHeight 1\n0 -1 0 {-scenes.ground_height(config.POINT_CLOUD_RANGE)}\n"
@@ -48,7 +53,7 @@ def _kitti(root: Path, config: Any, frames: list[Scene]) -> None:
     _write_index(root, config, infos, _numbered(frames))
 
 
-def _with_sweeps(root: Path, config: Any, frames: list[Scene], box_width: int) -> None:
+def _with_sweeps(root: Path, config: Any, frames: list[Scene]) -> None:
     ring, infos = cameras.write_nuscenes_cameras(root), []
     for frame, scene in _numbered(frames).items():
         sweeps = []
@@ -59,17 +64,9 @@ def _with_sweeps(root: Path, config: Any, frames: list[Scene], box_width: int) -
             sweeps.append({"lidar_path": path, "transform_matrix": motion, "time_lag": 0.05 * age})
         scene.points[:, :5].tofile(root / f"{frame}.bin")
         sensors = {"lidar_path": f"{frame}.bin", "sweeps": sweeps, "cams": ring}
-        labels = {"gt_names": scene.names, "gt_boxes": scene.boxes[:, :box_width]}
+        labels = {"gt_names": scene.names, "gt_boxes": _labelled(scene, config)}
         infos.append({"token": frame, "num_lidar_pts": scene.point_counts, **sensors, **labels})
     _write_index(root, config, infos)
-
-
-def _nuscenes(root: Path, config: Any, frames: list[Scene]) -> None:
-    _with_sweeps(root, config, frames, box_width=9)
-
-
-def _lyft(root: Path, config: Any, frames: list[Scene]) -> None:
-    _with_sweeps(root, config, frames, box_width=7)
 
 
 def _waymo(root: Path, config: Any, frames: list[Scene]) -> None:
@@ -80,7 +77,11 @@ def _waymo(root: Path, config: Any, frames: list[Scene]) -> None:
         points[:, 5] = -1  # outside the zones that have no labels
         pose[0, 3] = 0.1 * number
         np.save(_new(folder / f"{number:04}.npy"), points)
-        labels = {"name": scene.names, "gt_boxes_lidar": scene.boxes, "num_points_in_gt": scene.point_counts}
+        labels = {
+            "name": scene.names,
+            "gt_boxes_lidar": _labelled(scene, config),
+            "num_points_in_gt": scene.point_counts,
+        }
         place = {"lidar_sequence": sequence, "sample_idx": number}
         infos.append({"frame_id": frame, "point_cloud": place, "pose": pose, "annos": labels})
         found, scores = scenes.near(scene.boxes, random), random.uniform(0.3, 1, len(scene.names))
@@ -96,7 +97,7 @@ def _once(root: Path, config: Any, frames: list[Scene]) -> None:
     infos = []
     for frame, scene in _numbered(frames).items():
         scene.points[:, :4].tofile(_new(root / f"data/0/lidar_roof/{frame}.bin"))
-        labels = {"name": scene.names, "boxes_3d": scene.boxes[:, :7].astype(float)}
+        labels = {"name": scene.names, "boxes_3d": _labelled(scene, config).astype(float)}
         infos.append({"sequence_id": "0", "frame_id": frame, "annos": labels})
     _write_index(root, config, infos, ["0"])
 
@@ -119,7 +120,7 @@ def _custom(root: Path, config: Any, frames: list[Scene]) -> None:
     infos, width = [], len(config.POINT_FEATURE_ENCODING.src_feature_list)
     for frame, scene in _numbered(frames).items():
         np.save(_new(root / f"points/{frame}.npy"), _with_width(scene.points, width))
-        labels = {"name": scene.names, "gt_boxes_lidar": scene.boxes[:, :7]}
+        labels = {"name": scene.names, "gt_boxes_lidar": _labelled(scene, config)}
         infos.append({"point_cloud": {"lidar_idx": frame}, "annos": labels})
     _write_index(root, config, infos, _numbered(frames))
 
@@ -128,22 +129,22 @@ WRITERS: dict[str, Callable[[Path, Any, list[Scene]], None]] = {
     "Argo2Dataset": _argoverse,
     "CustomDataset": _custom,
     "KittiDataset": _kitti,
-    "LyftDataset": _lyft,
-    "NuScenesDataset": _nuscenes,
+    "LyftDataset": _with_sweeps,
+    "NuScenesDataset": _with_sweeps,
     "ONCEDataset": _once,
     "WaymoDataset": _waymo,
 }
 
 
-def _write_database(root: Path, sampler: Any, donors: list[Scene]) -> None:
+def _write_database(root: Path, config: Any, sampler: Any, donors: list[Scene]) -> None:
     """The objects that ground-truth sampling pastes into a scene."""
     database: dict[str, list[Info]] = {}
     for frame, scene in _numbered(donors).items():
         in_image = cameras.kitti_labels(scene.boxes)["bbox"]
-        for number, name in enumerate(scene.names):
+        for number, (name, box) in enumerate(zip(scene.names, _labelled(scene, config), strict=True)):
             path, points = f"database/{frame}-{number}.bin", scene.object_points[number]
             _with_width(points, sampler.NUM_POINT_FEATURES).tofile(_new(root / path))
-            entry = {"name": name, "path": path, "box3d_lidar": scene.boxes[number], "difficulty": 0}
+            entry = {"name": name, "path": path, "box3d_lidar": box, "difficulty": 0}
             entry |= {"num_points_in_gt": len(points), "image_idx": frame, "bbox": in_image[number]}
             database.setdefault(name, []).append(entry)
     for path in sampler.DB_INFO_PATH:
@@ -172,5 +173,6 @@ def write(folder: Path, config: Any, class_names: list[str]) -> None:
     config.DATA_PATH = str(folder)
     root = folder / config.VERSION if config.DATASET in ("NuScenesDataset", "LyftDataset") else folder
     WRITERS[config.DATASET](root, config, scenes.make(class_names, config.POINT_CLOUD_RANGE, seed=1))
+    donors = scenes.make(class_names, config.POINT_CLOUD_RANGE, seed=2)
     for sampler in _samplers(config):
-        _write_database(root, sampler, scenes.make(class_names, config.POINT_CLOUD_RANGE, seed=2))
+        _write_database(root, config, sampler, donors)
