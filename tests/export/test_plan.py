@@ -185,5 +185,5 @@ def test_nvidias_wheels_are_added_only_where_torch_does_not_bring_them(tmp_path,
 def test_torchvision_is_added_only_if_it_fits(bench, torch, offered, added):
     shutil.rmtree(next(bench.venv.site.glob("torch-*")))
     bench.venv.add("torch", torch, requires=["nvidia-cublas-cu12"])
-    bench.offer("torchvision", offered, requires=["torch"])
+    bench.offer("torchvision", offered, requires=[f"torch==2.{int(offered[2:4]) - 15}.0"])
     assert bench.install(lacking=["torchvision"]).others == added

@@ -13,7 +13,6 @@ from pcdet_env.base.log import Log, StepFailed
 from pcdet_env.base.progress import Progress
 from pcdet_env.check.probing import Prober
 from pcdet_env.check.training import OPENPCDET_IMPORTS, SECONDS, check_python
-from pcdet_env.export import needs
 from pcdet_env.export.distributions import files_at
 from pcdet_env.export.environment import Contents, Environment, read_contents
 from pcdet_env.export.goal import Goal, goal_of, keeping_archs
@@ -32,6 +31,10 @@ from pcdet_env.store import uv
 from pcdet_env.workspace.session import building, describe_failure
 
 _INTERRUPTED = f"An install was interrupted. `{COMMAND} install` and `uninstall` both undo it first."
+_NO_TORCHVISION = (
+    "No torchvision that fits this torch was found. After `attach`, only the camera models need it. "
+    "For those, install it from where torch came from."
+)
 _INDEX_ADVICE = "Check the network and pip's index settings (`pip config list`), or the versions named above."
 _FOLDER_ADVICE = (
     "Add what is named above to the folder with `pip download`, or write it again with `wheels --numpy` "
@@ -155,7 +158,7 @@ class Install:
             say(f"{environment.prefix} is ready, {self._carry_out(plan, wheel_set, has_torchvision, run)}.")
             say(f"To run a checkout there: {COMMAND} attach PATH --python {python}")
         if not has_torchvision:
-            say(needs.torchvision_advice(contents.torch))
+            say(_NO_TORCHVISION)
 
     def run(self, dry_run: bool = False) -> None:
         _require_changeable(self.environment)

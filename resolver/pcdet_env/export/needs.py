@@ -10,7 +10,6 @@ from pcdet_env.export.packages import packages
 from pcdet_env.model.version import Version
 
 _FIRST_TORCH_FOR_NUMPY_2 = Version("2.3")
-_TORCHVISION_MINOR = {1: 1, 2: 15}  # above torch's: 0.14 goes with 1.13, and 0.16 with 2.1
 
 
 def numpy_requirement(torch: Version | None) -> str:
@@ -22,11 +21,6 @@ def floors(numpy: Version | None) -> list[str]:
     return [f"{name}>={floor}" for name, floor in packages().floors_for_numpy_2.items() if is_numpy_2]
 
 
-def _torchvision_series(torch: Version) -> str | None:
-    offset = _TORCHVISION_MINOR.get(torch.major)
-    return None if offset is None else f"0.{torch.parts[1] + offset}"
-
-
 def _is_from_pypi(torch: Distribution | None) -> bool:
     """PyPI takes no local version such as +cu118, and conda's torch has no wheel's manylinux tag."""
     if not torch or "+" in torch.version:
@@ -35,18 +29,9 @@ def _is_from_pypi(torch: Distribution | None) -> bool:
 
 
 def torchvision_requirement(contents: Contents, present: Mapping[str, Distribution]) -> str | None:
-    """PyPI's torchvision imports only beside PyPI's torch."""
-    series = _torchvision_series(contents.torch)
-    is_wanted = "torchvision" not in contents.working and series and _is_from_pypi(present.get("torch"))
-    return f"torchvision=={series}.*" if is_wanted else None
-
-
-def torchvision_advice(torch: Version) -> str:
-    series = _torchvision_series(torch)
-    return (
-        "No torchvision that fits this torch was found. After `attach`, only the camera models need it. "
-        f"For those, get torchvision{f' {series}' if series else ''} from where torch came from."
-    )
+    """PyPI's torchvision imports only beside PyPI's torch. Each release says which torch it is for."""
+    is_wanted = "torchvision" not in contents.working and _is_from_pypi(present.get("torch"))
+    return "torchvision>=0.14" if is_wanted else None
 
 
 def _cuda_libraries(contents: Contents, present: Mapping[str, Distribution]) -> Iterator[str]:

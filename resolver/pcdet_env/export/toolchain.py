@@ -92,15 +92,20 @@ def _plan(
     return Plan(spec, goal.archs, tuple(used), steps)
 
 
+def _gcc_for(cuda: Version | None) -> Version:
+    """A related environment's, or else the newest that nvcc accepts and that any environment has."""
+    specs = _related(cuda) or Specs(_root() / "envs").values()
+    newest = max(spec.gcc.major for spec in specs)
+    return Version(str(min(newest, facts.toolkit(cuda).max_gcc) if cuda else newest))
+
+
 def _plans_with(
     cuda: Version | None, goal: Goal, names: Sequence[str], folder: Path, cache: Cache
 ) -> list[Plan]:
-    related = _related(cuda)
-    gcc = related[0].gcc if related else Version(str(facts.toolkit(cuda or max(facts.toolkits())).max_gcc))
     spec = Spec(
         f"{cuda_label(cuda)}-py{goal.python.tag}",
         _NO_TORCH,
-        gcc,
+        _gcc_for(cuda),
         goal.python,
         goal.glibc,
         cuda,
