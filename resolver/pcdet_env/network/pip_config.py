@@ -69,6 +69,10 @@ def pip_indexes() -> list[str]:
     return [_url(location) for location in (main, *_options().get("extra-index-url", "").split())]
 
 
+def pip_has_no_index() -> bool:
+    return _options().get("no-index", "").lower() in ("y", "yes", "t", "true", "on", "1")
+
+
 def pip_find_links() -> list[str]:
     return [_url(location) for location in _options().get("find-links", "").split()]
 

@@ -9,7 +9,13 @@ from pcdet_env.base.errors import UserError
 from pcdet_env.base.redact import redact
 from pcdet_env.lock.recipes import tool
 from pcdet_env.network.download import local_path
-from pcdet_env.network.pip_config import pip_find_links, pip_indexes, pip_settings, public_index
+from pcdet_env.network.pip_config import (
+    pip_find_links,
+    pip_has_no_index,
+    pip_indexes,
+    pip_settings,
+    public_index,
+)
 from pcdet_env.store.fetcher import fetcher_env
 
 
@@ -45,6 +51,8 @@ def uv_pip_install(arguments: Sequence[str | Path], folder: Path) -> list[str]:
         variables.pop(name, None)
     lines: list[str] = []
     command: list[str | Path] = [tool("uv"), "pip", "install", "--color=never", "--no-progress", *arguments]
+    if pip_has_no_index() and "--no-index" not in arguments:
+        command.append("--no-index")
     exit_code, _ = Children().run(command, variables, lines.append, folder)
     if exit_code:
         raise UvFailed(redact("".join(line for line in lines if not line.startswith("Using ")).rstrip()))
