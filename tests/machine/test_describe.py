@@ -1,10 +1,13 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from pcdet_env.base.errors import UserError
 from pcdet_env.machine.describe import describe, read_machine
 from pcdet_env.machine.report import to_report
+from pcdet_env.machine.smi import parse_output
 
 TABLE = """\
 $ nvidia-smi
@@ -46,7 +49,62 @@ FORMS = {
     "quoted": '"NVIDIA A100"," 550.54.15"," 8.0"\n"Tesla T4"," 550.54.15"," 7.5"\n',
     "-q": "Driver Version  : 550.54.15\nGPU 00000000:07:00.0\n    Product Name   : NVIDIA A100-SXM4-40GB\n"
     "GPU 00000000:0F:00.0\n    Product Name   : Tesla T4\n",
+    "-q on a vGPU": "Driver Version : 550.54.15\n Product Name : GRID A100D-40C\n"
+    " vGPU Software Licensed Product\n  Product Name : NVIDIA Virtual Compute Server\n"
+    " Product Name : GRID T4-8Q",
+    "XML on one line": "<nvidia_smi_log><driver_version>550.54.15</driver_version><gpu>"
+    f"<product_name>NVIDIA A100</product_name>{'<clock>1</clock>' * 99}</gpu>"
+    "<gpu><product_name>Tesla T4</product_name></gpu>",
+    "collect_env": "GPU models and configuration: GPU 0: NVIDIA A100\nGPU 1: Tesla T4\n\n"
+    "Nvidia driver version: 550.54.15\ncuDNN version: Could not collect\nModel name: AMD EPYC 7742\n",
+    "gpustat": "node  Mon Jan  4 10:00:00 2027  550.54.15\n[0] NVIDIA A100 | 31°C,  0 % | 0 / 40960 MB |\n"
+    "[1] Tesla T4 | 40'C,  0 % | 0 / 15360 MB |\n",
+    "lspci": "NVRM version: NVIDIA UNIX x86_64 Kernel Module  550.54.15\n"
+    "07:00.0 3D controller: NVIDIA Corporation GA100 [A100 SXM4 40GB] (rev a1)\n"
+    "07:00.1 Audio device: NVIDIA Corporation Device 1aef (rev a1)\n"
+    "0f:00.0 3D controller [0302]: NVIDIA Corporation TU104GL [Tesla T4] [10de:1eb8] (rev a1)\n",
+    "on one line": "GPU 0: NVIDIA PG509-210 GPU 1: Tesla T4 Nvidia driver version: 550.54.15 cuDNN",
+    "no header": TABLE + "$ nvidia-smi --query-gpu=compute_cap --format=csv,noheader\n8.0\n7.5\n",
+    "with a total": "name,driver_version,compute_cap\nA100,550.54.15,8.0\nT4,550.54.15,7.5\nTotal,,15.5\n",
+    "a form filled in": "| GPU | A100 |\n| GPU | Tesla T4 |\n| Driver | 550.54.15 |\n",
+    "pdsh": "n1: NVIDIA A100, 550.54.15\nn2: Tesla T4, 560.35.03\n",
+    "Markdown": "| node | name | driver |\n|---|---|---|\n"
+    "| n1 | A100 | 550.54.15 |\n| n2 | T4 | 550.54.15 |\n",
+    "lines run together": " ".join(TABLE.splitlines()),
 }
+CARDS = {"Tesla V100-SXM2-16GB": "7.0", "Tesla T4": "7.5", "NVIDIA A100 80GB PCIe": "8.0", "NVIDIA L4": "8.9"}
+# The first line of each form, and the line of one card.
+NODE_FORMS = [
+    (
+        "| NVIDIA-SMI 1  Driver Version: {driver} |",
+        "|   {index}  {name}   Off | 00000000:0{index}:00.0 Off |  0 |",
+    ),
+    ("Nvidia driver version: {driver}", "GPU {index}: {name} (UUID: GPU-5d5ba0d6)"),
+    ("Driver Version    : {driver}", "    Product Name    : {name}"),
+    ("<driver_version>{driver}</driver_version>", "\t<product_name>{name}</product_name>"),
+    ("index, name, driver_version", "{index}, {name}, {driver}"),
+    ("driver_version, name", "{driver}, {name}"),
+    ("$ nvidia-smi --query-gpu=name,driver_version --format=csv,noheader", "{name}, {driver}"),
+    ("", "{name}, {driver}"),
+    ("Driver Version: {driver}\nname", "{name}"),
+]
+NODES = st.lists(
+    st.tuples(
+        st.sampled_from(NODE_FORMS),
+        st.lists(st.sampled_from(list(CARDS)), min_size=1, max_size=3),
+        st.sampled_from(["525.60.13", "535.104.05", "550.54.15"]),
+    ),
+    min_size=1,
+    max_size=4,
+)
+
+
+def pasted(nodes):
+    lines = []
+    for (first, each), names, driver in nodes:
+        lines.append(first.format(driver=driver))
+        lines += [each.format(index=index, name=name, driver=driver) for index, name in enumerate(names)]
+    return "\n".join(lines)
 
 
 @pytest.fixture
@@ -80,6 +138,54 @@ def test_every_form_gives_the_same_machine(read, form, encoding, newline):
 def test_the_driver_is_read_from_its_own_field(read, header, driver, wsl):
     machine = read(f"| {header} |\n|   0  Tesla T4   Off  | 00000000:00:04.0 Off |")
     assert (str(machine.driver), machine.wsl) == (driver, wsl)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(NODES)
+def test_nodes_in_any_mix_of_forms_give_every_arch_and_the_oldest_driver(nodes):
+    machine = parse_output(pasted(nodes))
+    assert {str(gpu.arch) for gpu in machine.gpus} == {CARDS[name] for _, names, _ in nodes for name in names}
+    assert str(machine.driver) == min(driver for *_, driver in nodes)
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(
+    NODES, st.sampled_from(["Tes?a V1O0", "NVIDIA GeForce RTX 9999", "\ufffd\ufffd 3090 \ufffd0"]), st.data()
+)
+def test_a_corrupt_name_is_refused_wherever_it_stands(nodes, corrupt, data):
+    names = data.draw(st.sampled_from(nodes))[1]
+    names[data.draw(st.integers(0, len(names) - 1))] = corrupt
+    text = pasted(nodes)
+    line = text[: text.index(corrupt)].count("\n") + 1
+    with pytest.raises(UserError, match=f"Line {line}: Unknown GPU"):
+        parse_output(text)
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ("Unable to determine the device handle for GPU 0000:3B:00.0: Unknown Error", "does not name it"),
+        ("|   Tesla V100   Off | 00000000:3B:00.0 Off |", "does not name it"),
+        ("n2: Failed to initialize NVML: Unknown Error", "cards of one node are unknown"),
+        ("|   0  NVIDIA GeForce ...  Off | 00000000:3B:00.0 Off |", "nvidia-smi -L"),
+    ],
+)
+def test_a_card_that_cannot_be_told_is_never_left_out(read, more, message):
+    with pytest.raises(UserError, match=f"Line 4.*{message}"):
+        read(LISTING + more)
+
+
+@pytest.mark.parametrize(("printed", "glibc"), [("2.17", "2.17"), ("2.10", "2.31")])
+def test_the_oldest_glibc_that_collect_env_really_found_counts(read, printed, glibc):
+    machine = read(f"Libc version: glibc-2.31\n{LISTING}Libc version: glibc-{printed}\nGPU 0,1: NVIDIA L4\n")
+    assert (str(machine.glibc), len(machine.gpus)) == (glibc, 4)
+
+
+def test_reports_and_listings_may_share_a_file(read):
+    report = json.dumps({"machine": to_report(describe(["H100"], "535.54.03", "2.28"))}, indent=2)
+    machine = read(f"{TABLE}{report}\n{report}\n")
+    assert sorted(gpu.arch.sm for gpu in machine.gpus) == ["sm_75", "sm_80", "sm_90", "sm_90"]
+    assert (str(machine.driver), str(machine.glibc)) == ("535.54.03", "2.28")
 
 
 def test_a_pasted_failure_is_a_fault(read):

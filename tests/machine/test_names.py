@@ -33,9 +33,26 @@ NAMES = {
     "12.0": "NVIDIA GeForce RTX 5090 | 5070ti | 120 | rtx pro 6000 | NVIDIA GeForce RTX 5090 D v2"
     " | NVIDIA RTX PRO 6000 Blackwell Max-Q Workstation Edition",
 }
+PROFILES_AND_VARIANTS = {
+    "5.2": "GRID M60-8Q | GRID M60-1B4",
+    "6.0": "GRID P100X-16C | GRID P100C-12Q",
+    "6.1": "GRID P40-24A | P106-100 | NVIDIA P104-100",
+    "7.0": "GRID V100D-16C | GRID V100DX-32Q | GRID V100X-8C | GRID V100S-4C | Tesla V100-SXM2-32GB-L"
+    " | Tesla PG500-216",
+    "7.5": "GRID T4-2B | GRID RTX6000P-6Q | GRID RTX8000-48Q | Tesla T10 | NVIDIA CMP 40HX"
+    " | Quadro RTX 6000/8000",
+    "8.0": "GRID A100X-40C | GRID A100D-7-80C | GRID A100-1-5CME | NVIDIA A30-2-12C | GRID A800D-80C"
+    " | NVIDIA PG506-232 | NVIDIA A100-PG509-200 | NVIDIA A800 40GB Active",
+    "8.6": "NVIDIA A10-24Q | NVIDIA A16-2B | NVIDIA RTXA6000-48Q | NVIDIA A10M | RTX 3060 Ti GDDR6X"
+    " | MSI GeForce RTX 3090 Gaming OC | RTX 3070 TiM | RTX 3060M",
+    "8.9": "NVIDIA L40S-48C | NVIDIA L4-6Q | NVIDIA RTX6000-Ada-48Q | NVIDIA RTX 2000E Ada Generation",
+    "9.0": "NVIDIA H100XM-80C | NVIDIA H100L-1-12C | NVIDIA H20-96C | NVIDIA H800 NVL",
+    "12.0": "NVIDIA RTX Pro 6000 Blackwell DC-96Q | NVIDIA RTX 6000D | RTX5090D",
+}
+ALL_NAMES = [*NAMES.items(), *PROFILES_AND_VARIANTS.items()]
 
 
-@pytest.mark.parametrize(("arch", "name"), [(a, n) for a, names in NAMES.items() for n in names.split(" | ")])
+@pytest.mark.parametrize(("arch", "name"), [(a, n) for a, names in ALL_NAMES for n in names.split(" | ")])
 def test_names_as_printed_and_as_typed(arch, name):
     assert [str(gpu.arch) for gpu in parse_gpus(name)] == [arch]
 

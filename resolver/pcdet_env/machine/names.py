@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from pcdet_env.base.documents import read_yaml
@@ -20,7 +20,9 @@ _NOISE = re.compile(
     | founders | generation | gen | collectors | ti | super | d | v2 | lhr | oem | sff | active | ls | h | n
     | (?:g[kma]|tu|ad)\d{3}\w* | rev\ \w\d            # lspci's chip and revision
     | pcie | pci\ e | sxm\d? | nvl\d* | dgxs | fhhl | hbm\de? | 3e | ac | mig(?:\ \dg)?
-    | \d+\ ?gi?b | \d{1,3}[gqc]                      # memory size, vGPU profile
+    | l | m | cnx | dc | passive | g?ddr\dx? | \d+\ ?gi?b | \d{1,3}g
+    | asus | msi | gigabyte | evga | zotac | pny | palit | gainward | galax | colorful | inno3d | leadtek
+    | dell | hpe? | lenovo | gaming | oc | turbo       # who made the board, and its trade name
     | \d{1,2}\ ?x | x\ ?\d{1,2}                      # how many
     )\b""",
     re.VERBOSE,
@@ -28,12 +30,21 @@ _NOISE = re.compile(
 # Where people leave a space out: rtx3090, 3090ti, 8xa100, 6000ada, titanx.
 _JOINTS = re.compile(
     r"(?<=rtx)(?=\w)|(?<=gtx)(?=\d)|(?<=\bgt)(?=\d)|(?<=pro)(?=\d)|(?<=titan)(?=\w)|(?<=\b\dx)(?=\w)"
-    r"|(?<=\d{4})(?=d\b)|(?=super|sxm|pcie|ada\b)|(?<=\d{3})(?=ti)|(?<=geforce)|(?<=nvidia)|(?<=tesla)"
+    r"|(?<=[45]090)(?=d\b)|(?=super|sxm|pcie|ada\b)|(?<=\d{3})(?=ti)|(?<=geforce)|(?<=nvidia)|(?<=tesla)"
+)
+# A vGPU profile, such as V100DX-16C or A100-2-10CME. The letters after the card's name tell its board.
+_VGPU_PROFILE = re.compile(r"(?<=\d)(?:dx|xm|xs|[dxlcps])?(?P<ada>[- ]ada)?(?:-\d)?-\d{1,3}[abcq](?:me|4)?\b")
+# Variants with the chip of the plain card: PG506-232, P106-100, RTX 2000E Ada, RTX 3060M, RTX A4000H.
+_VARIANT = re.compile(
+    r"(?:(?<=\bpg\d{3})|(?<=\bp10\d))-\d{3}|(?<=\d000)[eh]\b|(?<=[34]0[5-9]0)m\b|(?<=\bti)m\b"
 )
 
 
 def _words(name: str) -> list[str]:
     plain = unicodedata.normalize("NFKC", name.replace("™", "")).lower()
+    plain = re.sub(r"\bgrid (?=rtx ?[68]000)", "quadro ", plain)  # profiles of later cards begin with NVIDIA
+    plain = _VARIANT.sub("", _VGPU_PROFILE.sub(r"\g<ada>", plain))
+    plain = re.sub(r"\bdc-\S+|(?<=\d)/\d+", "", plain)  # lspci writes "Quadro RTX 6000/8000"
     plain = re.sub(r"(?<=\d{4})s\b|:\d+$", "", plain)  # 2080S is short for Super; Slurm writes gpu:a100:4
     plain = re.sub(r"a(?=\d{4} ada)|[^a-z0-9]+", " ", plain)  # shops call the RTX 6000 Ada "A6000 Ada"
     return _NOISE.sub(" ", _JOINTS.sub(" ", plain)).split()
@@ -66,6 +77,12 @@ def _candidates(name: str) -> list[Gpu]:
     return exact or [gpu for gpu, its in known.items() if its >= {*words}]
 
 
+@lru_cache(maxsize=256)
+def is_gpu_name(text: str) -> bool:
+    """Whether it names a card, or one of several. A bare number in a listing is an index or a size."""
+    return len(text) <= _LONGEST_NAME and bool(re.search("[A-Za-z]", text) and _candidates(text))
+
+
 def _suggestions(name: str) -> list[Gpu]:
     import difflib
 
@@ -82,11 +99,19 @@ def _listed(gpus: Iterable[Gpu]) -> str:
     return ", ".join(f"{gpu.name} ({gpu.arch})" for gpu in gpus)
 
 
-def gpu_named(name: str) -> Gpu:
+@lru_cache(maxsize=256)
+def find_gpu(name: str) -> Gpu | None:
+    """None unless the name tells the arch."""
     name = " ".join(name[:_LONGEST_NAME].split())
     found = _candidates(name)
-    if len({gpu.arch for gpu in found}) == 1:
-        return Gpu(name, found[0].arch, found[0].arm_only)
+    return Gpu(name, found[0].arch, found[0].arm_only) if len({gpu.arch for gpu in found}) == 1 else None
+
+
+def gpu_named(name: str) -> Gpu:
+    if gpu := find_gpu(name):
+        return gpu
+    name = " ".join(name[:_LONGEST_NAME].split())
+    found = _candidates(name)
     if name.endswith("..."):
         raise UserError(
             f"nvidia-smi cut the name {name!r} too short to tell the card. "

@@ -1,33 +1,28 @@
-"""Reads what nvidia-smi prints: its table, `-L`, `-q` and CSV queries, alone or pasted together."""
+"""Turns the pasted output of nvidia-smi or a program like it, from one node or many, into a machine."""
 
 import re
+from dataclasses import replace
 
 from pcdet_env.base.errors import UserError
-from pcdet_env.machine.names import gpu_named
-from pcdet_env.model.arch import Arch, match_arch
-from pcdet_env.model.machine import Gpu, Machine, is_windows_driver, parse_driver
+from pcdet_env.machine.listings import DRIVER, Card, cards_in, listings
+from pcdet_env.machine.names import find_gpu, gpu_named
+from pcdet_env.model.arch import Arch
+from pcdet_env.model.machine import PLATFORM, Gpu, Machine, is_windows_driver, parse_driver, parse_glibc
 from pcdet_env.model.version import Version
 
-_LONGEST_LINE = 1000
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_DRIVER = r"[1-9]\d\d\.\d{1,3}(?:\.\d{1,3})?"
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\(B")
 # | NVIDIA-SMI 535.103    Driver Version: 537.13    CUDA Version: 12.2 |
 # The first number is the program's own and the last may be cuda-compat's. 610 says "KMD Version".
-_DRIVER_LABEL = re.compile(rf"(?:Driver|KMD) Version ?: ?({_DRIVER})", re.IGNORECASE)
-# None matches a MIG slice or a process.
-_NAME_FORMS = (
-    # GPU 0: NVIDIA A100-SXM4-40GB (UUID: GPU-5d5ba0d6-...)
-    re.compile(r"\bGPU \d+: (.+?)(?: \(UUID.*)?$"),
-    #     Product Name                          : Tesla T4
-    re.compile(r"\bProduct Name ?: (.+)"),
-    # |   0  Tesla V100-SXM2...  Off  | 00000000:00:1E.0 Off |                    0 |
-    re.compile(r"\| ?\d+ ([^|]+?)(?: (?:On|Off|WDDM|TCC|MCDM|N/A|ERR!))? ?\| ?[0-9A-Fa-f]{4,8}:"),
+# gpustat ends its first line with the year and the driver.
+_DRIVER_LABEL = re.compile(
+    rf"(?:(?:Driver|KMD)(?:\sVersion)?\s*[:|,]|<driver_version>|Kernel Module(?: for \w+)?|:\d\d 20\d\d)\s*({DRIVER})",
+    re.I,
 )
-_CSV_NAME = re.compile(
-    r"(?:NVIDIA(?!-)|Tesla|GeForce|Quadro|TITAN|GRID|Graphics|RTX|[A-Z]{1,2}\d{1,3}\b)[^|:]*"
-)
-_CSV_TITLE = re.compile(r"(?:gpu.)?name|driver.version|compute.cap", re.IGNORECASE)
-_CAPABILITY = re.compile(r"1?\d\.\d")
+_GLIBC = re.compile(r"(?:Libc\sversion:\s*glibc-|\bldd \([^)\n]{1,80}\) )(2\.\d{1,3})")
+# Up to Python 3.8, collect_env may print this whatever the system has.
+_GLIBC_UNKNOWN = Version.parse("2.10")
+_ARM = re.compile(r"Python platform: \S*-aarch64|\bArchitecture:\s+aarch64")
+_FAILURE = re.compile(r"SMI has failed|NVML:|version mismatch")
 
 REBOOT = (
     "The NVIDIA driver was upgraded, but the old kernel module is still loaded "
@@ -35,65 +30,98 @@ REBOOT = (
 )
 
 
-def _capabilities(cells: list[str]) -> list[Arch]:
-    return [arch for cell in cells if _CAPABILITY.fullmatch(cell) and (arch := match_arch(cell))]
+def _arch_of_name(name: str) -> Arch | None:
+    gpu = find_gpu(name)
+    return gpu.arch if gpu else None
 
 
-def _drivers(cells: list[str]) -> list[str]:
-    return [cell for cell in cells if re.fullmatch(_DRIVER, cell)]
+def _arch(card: Card) -> Arch | None:
+    return card.arch or _arch_of_name(card.name)
 
 
-def _csv_name(row: list[str]) -> str:
-    return next(filter(_CSV_NAME.fullmatch, row), "")
+def _may_be_same(one: Card, other: Card) -> bool:
+    if _arch(one) and _arch(other) and _arch(one) != _arch(other):
+        return False
+    short, long = sorted((one.name, other.name), key=lambda name: len(name.removesuffix("...")))
+    is_cut = short.endswith("...") and long.startswith(short.removesuffix("..."))
+    return not short or short == long or is_cut
 
 
-def _csv_rows(lines: list[str]) -> list[list[str]]:
-    # 0, GPU-5d5ba0d6, NVIDIA H100 80GB HBM3, 550.54.15, 9.0: any columns in any order, header or none.
-    rows = [[" ".join(cell.replace('"', "").split()) for cell in re.split("[,;\t]", line)] for line in lines]
-    if header := next((row for row in rows if len(row) > 1 and any(map(_CSV_TITLE.fullmatch, row))), None):
-        wanted = [number for number, title in enumerate(header) if _CSV_TITLE.fullmatch(title)]
-        rows = [[row[number] for number in wanted if number < len(row)] for row in rows]
-    return [row for row in rows if _csv_name(row) or (_capabilities(row) and (header or _drivers(row)))]
+def _fuller(one: Card, other: Card) -> Card:
+    best = max(
+        one, other, key=lambda card: (_arch_of_name(card.name) is not None, len(card.name.rstrip(".")))
+    )
+    return replace(best, arch=one.arch or other.arch)
 
 
-def _names(lines: list[str], rows: list[list[str]]) -> list[str]:
-    """From the form that cuts the fewest names short."""
-    forms = [[found[1] for line in lines if (found := form.search(line))] for form in _NAME_FORMS]
-    forms.append(list(map(_csv_name, rows)))
-    return min(filter(None, forms), key=lambda names: sum(name.endswith("...") for name in names), default=[])
+def _nodes(cards: list[Card]) -> list[list[Card]]:
+    """Neighbouring listings in different forms are of one node if they agree card by card."""
+    nodes: list[list[Card]] = []
+    forms: set[str] = set()
+    for listing in listings(cards):
+        last = nodes[-1] if nodes else []
+        if (
+            listing[0].form not in forms
+            and len(listing) == len(last)
+            and all(map(_may_be_same, last, listing))
+        ):
+            nodes[-1] = list(map(_fuller, last, listing))
+            forms.add(listing[0].form)
+        else:
+            nodes.append(listing)
+            forms = {listing[0].form}
+    return nodes
 
 
-def _gpus(lines: list[str], rows: list[list[str]]) -> list[Gpu]:
-    if rows and all(map(_capabilities, rows)):
-        return [Gpu(_csv_name(row), _capabilities(row)[0]) for row in rows]
-    names = _names(lines, rows)
-    # `--query-gpu=compute_cap` alone prints one bare number a card.
-    if "compute_cap" in lines and (archs := _capabilities(lines[lines.index("compute_cap") :])):
-        return list(map(Gpu, names if len(names) == len(archs) else [""] * len(archs), archs))
-    gpus = {name: gpu_named(name) for name in dict.fromkeys(names)}
-    return [gpus[name] for name in names]
+def _gpu(card: Card) -> Gpu:
+    if card.arch and card.arch != _arch_of_name(card.name):
+        return Gpu(card.name, card.arch)
+    try:
+        return gpu_named(card.name)
+    except UserError as error:
+        raise UserError(f"Line {card.line}: {error}") from None
 
 
-def _driver(lines: list[str], rows: list[list[str]]) -> Version | None:
-    found = [version for line in lines for version in _DRIVER_LABEL.findall(line)]
-    found = found or [version for row in rows for version in _drivers(row)]
-    # Output of several machines pasted together must run on the oldest.
-    return min(map(parse_driver, found), default=None)
+def _fault(text: str, has_cards: bool) -> str | None:
+    for number, line in enumerate(text.splitlines(), 1):
+        if not _FAILURE.search(line):
+            continue
+        if has_cards:
+            raise UserError(
+                f"Line {number} says that nvidia-smi failed, so the cards of one node are unknown. "
+                "Delete the line to leave that node out, or name all the cards with --gpu."
+            )
+        failure = " ".join(line.split())[:200]
+        return REBOOT if "version mismatch" in text else f"nvidia-smi could not reach the driver: {failure}"
+    return None
+
+
+def find_machine(text: str, gpus: tuple[Gpu, ...] = ()) -> Machine | None:
+    """`gpus`, if given, stand in for those of the text, whose names may be cut or unknown."""
+    text = _COLOUR.sub("", text)
+    cards = list(cards_in(text))
+    if not gpus and (fault := _fault(text, bool(cards))):
+        return Machine(fault=fault)
+    if not (gpus := gpus or tuple(_gpu(card) for node in _nodes(cards) for card in node)):
+        return None
+    # One environment must run on every node, so the oldest driver and glibc count.
+    drivers = [*_DRIVER_LABEL.findall(text), *(card.driver for card in cards if card.driver)]
+    driver = min(map(parse_driver, drivers), default=None)
+    glibcs = (version for version in map(parse_glibc, _GLIBC.findall(text)) if version > _GLIBC_UNKNOWN)
+    return Machine(
+        gpus,
+        driver,
+        glibc=min(glibcs, default=None),
+        platform="linux-aarch64" if _ARM.search(text) else PLATFORM,
+        wsl=driver is not None and is_windows_driver(driver),
+        driver_sees_gpus=True,
+    )
 
 
 def parse_output(text: str, gpus: tuple[Gpu, ...] = ()) -> Machine:
-    """`gpus`, if given, stand in for those of the text, whose names may be cut or unknown."""
-    raw = [line[:_LONGEST_LINE] for line in _COLOUR.sub("", text).splitlines()]
-    lines, rows = [" ".join(line.split()) for line in raw], _csv_rows(raw)
-    if not (gpus := gpus or tuple(_gpus(lines, rows))):
-        if "version mismatch" in text:
-            return Machine(fault=REBOOT)
-        if failure := next((line for line in lines if re.search("SMI has failed|NVML:", line)), None):
-            return Machine(fault=f"nvidia-smi could not reach the driver: {failure}")
-        raise UserError(
-            "It lists no GPU. Paste the whole output of `nvidia-smi`, or of "
-            "`nvidia-smi --query-gpu=name,driver_version,compute_cap --format=csv`."
-        )
-    driver = _driver(lines, rows)
-    wsl = driver is not None and is_windows_driver(driver)
-    return Machine(gpus, driver, wsl=wsl, driver_sees_gpus=True)
+    if machine := find_machine(text, gpus):
+        return machine
+    raise UserError(
+        "It lists no GPU. Paste the whole output of `nvidia-smi`, or of "
+        "`nvidia-smi --query-gpu=name,driver_version,compute_cap --format=csv`."
+    )
