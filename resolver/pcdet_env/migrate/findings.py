@@ -1,8 +1,13 @@
 """What a rule reports about a text, and how its edits are applied."""
 
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from pathlib import Path
+
+from pcdet_env.migrate.project import Project
 
 
 @dataclass(frozen=True)
@@ -16,7 +21,13 @@ class Finding:
     advice: str = ""
 
 
-Rules = Callable[[str], Iterable[Finding]]
+@dataclass(frozen=True)
+class File:
+    """What a rule is given."""
+
+    path: Path
+    text: str
+    project: Project
 
 
 def edit(kind: str, span: tuple[int, int], replacement: str) -> Finding:
@@ -56,22 +67,22 @@ def blanked(text: str, pattern: re.Pattern[str], group: str | int = 0) -> str:
     return pattern.sub(lambda match: re.sub(r"[^\r\n]", " ", match[0]) if match[group] else match[0], text)
 
 
-def apply(text: str, findings: Iterable[Finding]) -> tuple[str, list[str]]:
-    """The edited text and the kind of each edit. One that overlaps an earlier one waits for the next pass."""
-    pieces, kinds, done = [], [], 0
-    for finding in sorted(findings, key=lambda finding: (finding.start, -finding.end)):
+def apply(text: str, findings: Iterable[Finding]) -> tuple[str, list[Finding]]:
+    """The edited text and the edits made. One that overlaps an earlier one waits for the next pass."""
+    pieces, applied, done = [], [], 0
+    # An insertion goes before a change at the same place: it is an import or an include that an edit needs.
+    for finding in sorted(dict.fromkeys(findings), key=lambda finding: (finding.start, finding.end)):
         if finding.replacement is not None and finding.start >= done:
             pieces += [text[done : finding.start], finding.replacement]
-            kinds.append(finding.kind)
+            applied.append(finding)
             done = finding.end
-    return "".join([*pieces, text[done:]]), kinds
+    return "".join([*pieces, text[done:]]), applied
 
 
-def port(text: str, rules: Rules) -> tuple[str, list[str]]:
-    """Applies the rules until they find nothing more, which makes porting idempotent."""
-    kinds: list[str] = []
-    while True:
-        ported, applied = apply(text, rules(text))
-        if ported == text:
-            return text, kinds
-        text, kinds = ported, kinds + applied
+def moved_back(findings: list[Finding], applied: list[Finding]) -> list[Finding]:
+    """The findings at the places that they had before these edits."""
+    growths = [0, *accumulate(len(each.replacement or "") - (each.end - each.start) for each in applied)]
+    new_ends = [each.end + growth for each, growth in zip(applied, growths[1:], strict=True)]
+    return [
+        replace(each, start=each.start - growths[bisect_right(new_ends, each.start)]) for each in findings
+    ]
