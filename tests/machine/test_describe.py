@@ -67,6 +67,8 @@ FORMS = {
     "no header": TABLE + "$ nvidia-smi --query-gpu=compute_cap --format=csv,noheader\n8.0\n7.5\n",
     "with a total": "name,driver_version,compute_cap\nA100,550.54.15,8.0\nT4,550.54.15,7.5\nTotal,,15.5\n",
     "a form filled in": "| GPU | A100 |\n| GPU | Tesla T4 |\n| Driver | 550.54.15 |\n",
+    "power states": "P4, NVIDIA A100, 550.54.15\nP0, Tesla T4, 550.54.15\n",
+    "bare names": "Driver Version: 550.54.15\nnode01\nNVIDIA A100\nnode02\nTesla T4\n",
     "pdsh": "n1: NVIDIA A100, 550.54.15\nn2: Tesla T4, 560.35.03\n",
     "Markdown": "| node | name | driver |\n|---|---|---|\n"
     "| n1 | A100 | 550.54.15 |\n| n2 | T4 | 550.54.15 |\n",
@@ -166,12 +168,15 @@ def test_a_corrupt_name_is_refused_wherever_it_stands(nodes, corrupt, data):
     [
         ("Unable to determine the device handle for GPU 0000:3B:00.0: Unknown Error", "does not name it"),
         ("|   Tesla V100   Off | 00000000:3B:00.0 Off |", "does not name it"),
+        ("Tes?a V1O0, 16384 MiB", "Unknown GPU"),
+        ("Tesla T4\nTes?a V1O0", "Unknown GPU"),
+        ("550.54.15, 16384 MiB", "no name for its card"),
         ("n2: Failed to initialize NVML: Unknown Error", "cards of one node are unknown"),
         ("|   0  NVIDIA GeForce ...  Off | 00000000:3B:00.0 Off |", "nvidia-smi -L"),
     ],
 )
 def test_a_card_that_cannot_be_told_is_never_left_out(read, more, message):
-    with pytest.raises(UserError, match=f"Line 4.*{message}"):
+    with pytest.raises(UserError, match=f"Line {len((LISTING + more).splitlines())}.*{message}"):
         read(LISTING + more)
 
 

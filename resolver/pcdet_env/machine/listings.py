@@ -42,8 +42,12 @@ _CSV_TITLE = re.compile(
 _CSV_NAME = re.compile(
     r"(?:NVIDIA(?!-)|Tesla|GeForce|Quadro|TITAN|GRID|Graphics|RTX|[A-Z]{1,2}\d{1,3}\b)[^|:]*"
 )
-_CSV_VALUE = re.compile(rf"GPU-[\w-]+|{_BUS_ID}.*|[\d.]*(?: (?:MiB|W|%))?|\[.*\]")
+_CSV_VALUE = re.compile(
+    rf"GPU-[\w-]+|{_BUS_ID}.*|[\d.]*(?: (?:MiB|W|%))?|P1?\d|\[.*\]"
+)  # P4 is a power state
 _BRANDED_NAME = re.compile(r"(?:NVIDIA|Tesla|GeForce|Quadro|GRID) (?!(?i:driver|cuda|unix))\S*(?: \S+){0,4}")
+# It has a digit, and is neither a host's name, a prompt, a label nor a sentence.
+_LIKE_A_NAME = re.compile(r"(?=.*\d)(?![a-z0-9.-]*\Z)[^ $#`:=<]+(?: [^ $#`:=<]+){0,5}")
 _QUERY = re.compile(r"--query-gpu[= ]([\w.,]+)")
 _CAPABILITY = re.compile(r"1?\d\.\d")
 
@@ -97,40 +101,41 @@ def _under_header(number: int, header: list[str], cells: list[str]) -> Card | No
     return None
 
 
-def _without_header(number: int, cells: list[str]) -> Card | None:
+def _without_header(number: int, cells: list[str]) -> Iterator[Card]:
     # 0, GPU-5d5ba0d6, NVIDIA H100 80GB HBM3, 550.54.15, 9.0: any columns in any order.
     words = [cell for cell in cells if not _CSV_VALUE.fullmatch(cell)]
     name = next(filter(_CSV_NAME.fullmatch, words), "")
     arch, driver = _capability(cells), _driver(cells)
-    has_values = driver or any(re.fullmatch(r"GPU-[\w-]+|\d+ MiB", cell) for cell in cells)
-    is_nameless_row = driver and len(cells) > 1 and not any(map(_CSV_TITLE.fullmatch, cells))
-    if (name and (arch or has_values)) or is_nameless_row:
-        return Card(number, "csv", name or "".join(words[:1]), arch, driver=driver)
-    is_branded = _BRANDED_NAME.fullmatch(name) and re.search(r"\d|Device", name)
-    return Card(number, "names", name) if is_branded or (name and is_gpu_name(name)) else None
+    has_values = arch or driver or any(re.fullmatch(r"GPU-[\w-]+|\d+ MiB", cell) for cell in cells)
+    # Whatever stands beside such values is a name, even a damaged one.
+    other = next(filter(_LIKE_A_NAME.fullmatch, words), "")
+    is_nameless = driver and len(cells) > 1 and not any(map(_CSV_TITLE.fullmatch, cells))
+    if (has_values and (name or other)) or is_nameless:
+        yield Card(number, "csv", name or other or "".join(words[:1]), arch, driver=driver)
+    elif name and (is_gpu_name(name) or (_BRANDED_NAME.fullmatch(name) and re.search(r"\d|Device", name))):
+        yield from (Card(number, "name", word) for word in words if word == name or is_gpu_name(word))
+
+
+def _is_header(cells: list[str]) -> bool:
+    has_values = _driver(cells) or any(map(_CSV_NAME.fullmatch, cells))
+    return any(map(_CSV_TITLE.fullmatch, cells)) and not has_values
 
 
 def _rows(number: int, line: str, header: list[str]) -> Iterator[Card]:
-    """Reads a line of CSV. A line of titles, or the command itself, replaces what `header` holds."""
+    """Reads a line of CSV, and leaves in `header` the columns that the next line may have."""
     cells = [" ".join(cell.replace('"', "").split()) for cell in re.split("[,;\t|]", _PREFIX.sub("", line))]
     if query := _QUERY.search(line):
         header[:] = query[1].split(",")
-    elif any(map(_CSV_TITLE.fullmatch, cells)) and not (
-        _driver(cells) or any(map(_CSV_NAME.fullmatch, cells))
-    ):
+    elif _is_header(cells):
         header[:] = cells
     elif card := _under_header(number, header, cells):
         yield card
-    elif card := _without_header(number, cells):
-        yield card
-        if card.form == "names":  # several names on one line
-            yield from (
-                Card(number, "names", cell)
-                for cell in cells[cells.index(card.name) + 1 :]
-                if is_gpu_name(cell)
-            )
-    elif header == ["name"] and len(cells) == 1 and re.fullmatch(r"[^$#`:=<]*\d[^$#`:=<]*", cells[0]):
-        yield Card(number, "names", cells[0])
+    elif cards := list(_without_header(number, cells)):
+        yield from cards
+        if cells == [cards[0].name]:
+            header[:] = ["name"]
+    elif header == ["name"] and len(cells) == 1 and _LIKE_A_NAME.fullmatch(cells[0]):
+        yield Card(number, "name", cells[0])
     elif any(cell.strip("-: ") for cell in cells):
         header.clear()
 

@@ -15,7 +15,8 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\(B")
 # The first number is the program's own and the last may be cuda-compat's. 610 says "KMD Version".
 # gpustat ends its first line with the year and the driver.
 _DRIVER_LABEL = re.compile(
-    rf"(?:(?:Driver|KMD)(?:\sVersion)?\s*[:|,]|<driver_version>|Kernel Module(?: for \w+)?|:\d\d 20\d\d)\s*({DRIVER})",
+    rf"(?:(?:Driver|KMD)(?:\sVersion)?\s*[:|,]|<driver_version>"
+    rf"|Kernel Module(?: for \w+)?|:\d\d 20\d\d)\s*({DRIVER})",
     re.I,
 )
 _GLIBC = re.compile(r"(?:Libc\sversion:\s*glibc-|\bldd \([^)\n]{1,80}\) )(2\.\d{1,3})")
@@ -76,6 +77,10 @@ def _nodes(cards: list[Card]) -> list[list[Card]]:
 def _gpu(card: Card) -> Gpu:
     if card.arch and card.arch != _arch_of_name(card.name):
         return Gpu(card.name, card.arch)
+    if not card.name:
+        raise UserError(
+            f"Line {card.line} has no name for its card. Query `name` too, or give it with --gpu."
+        )
     try:
         return gpu_named(card.name)
     except UserError as error:
