@@ -89,6 +89,17 @@ def other_units(sources: list[Path], archs: list[Arch]) -> Iterator[Unit]:
             yield Unit(name, taken, [*flags, *gencodes])
 
 
+def add_own_modules(archs: list[Arch]) -> Unit:
+    """Copies our Python into the package. Returns the unit of the C++ that it calls."""
+    recipe = Path(__file__).parent
+    caches = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(recipe / "layers", PACKAGE / "pytorch/_layers", ignore=caches, dirs_exist_ok=True)
+    shutil.copy(recipe / "voxelisers.py", PACKAGE / "_voxelisers.py")
+    shutil.copytree(recipe / "csrc", "csrc", dirs_exist_ok=True)
+    name = "sites.cu" if CUDA else "sites.cc"
+    return Unit(name, [Path("csrc/sites.cc")], ["-O3", *(arch.gencode for arch in archs)])
+
+
 def write_kernel_facts() -> None:
     """Fills the table that spares `import spconv` from running every kernel's generator."""
     from spconv import algocore
@@ -115,6 +126,7 @@ def main() -> None:
         # As one unit the bindings need over 2 GB.
         *(Unit(f"bindings_{i}.cc", bindings[i::2], ["-O1", *OPENMP, *PYTHON_FLAGS]) for i in range(2)),
         *gemm_units,
+        add_own_modules(archs),
     ]
     if OPENMP:
         shutil.copy(Path(__file__).parent / TORCH_OPENMP, TORCH_OPENMP)

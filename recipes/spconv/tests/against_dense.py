@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import spconv.pytorch as spconv
 import torch
-from spconv.core import ConvAlgo
 
 GRID = (12, 16, 16)
 # Largest error over largest value.
@@ -19,14 +18,13 @@ TOLERANCE = {torch.float32: 1e-5, torch.float16: 1e-2}
 @dataclass(frozen=True)
 class Case:
     dtype: torch.dtype
-    algo: ConvAlgo
     stride: int  # 1 is a submanifold convolution
     channels: tuple[int, int]
     size: int = 3
 
     def layer(self) -> torch.nn.Module:
         kind = spconv.SubMConv3d if self.stride == 1 else spconv.SparseConv3d
-        return kind(*self.channels, self.size, self.stride, self.size // 2, bias=False, algo=self.algo)
+        return kind(*self.channels, self.size, self.stride, self.size // 2, bias=False)
 
 
 def at_sites(dense: torch.Tensor, sites: torch.Tensor) -> torch.Tensor:
@@ -77,24 +75,14 @@ def check(case: Case, device: str) -> None:
 def check_prebuilt_kernels() -> None:
     from spconv.algo import CONV_CPP, GEMM_CPP
 
-    algos = ConvAlgo.MaskImplicitGemm, ConvAlgo.MaskSplitImplicitGemm, ConvAlgo.Native
-    for settings in itertools.product(TOLERANCE, algos, (1, 2), ((5, 16), (32, 64))):
+    for settings in itertools.product(TOLERANCE, (1, 2), ((5, 16), (32, 64)), (3, 5)):
         check(Case(*settings), "cuda")
-    assert not CONV_CPP._nvrtc_caches and not GEMM_CPP._nvrtc_caches, "a 3x3x3 convolution needed NVRTC"
-
-
-def check_nvrtc_kernels() -> None:
-    from spconv.algo import CONV_CPP
-
-    # No implicit GEMM for more than 32 kernel offsets is prebuilt.
-    check(Case(torch.float32, ConvAlgo.MaskImplicitGemm, 1, (16, 16), size=5), "cuda")
-    assert CONV_CPP._nvrtc_caches, "the 5x5x5 convolution did not use NVRTC"
+    assert not CONV_CPP._nvrtc_caches and not GEMM_CPP._nvrtc_caches, "a convolution needed NVRTC"
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "cuda":
         check_prebuilt_kernels()
-        check_nvrtc_kernels()
     else:
         for stride in (1, 2):
-            check(Case(torch.float32, ConvAlgo.Native, stride, (5, 16)), "cpu")
+            check(Case(torch.float32, stride, (5, 16)), "cpu")
