@@ -1,9 +1,9 @@
-"""Time a SECOND-style backbone on a KITTI sweep, forward and backward. Needs a GPU.
+"""Time a SECOND-style backbone on a KITTI sweep, in inference and in training. Needs a GPU.
 
 Usage: python spconv_backbone.py SWEEP.bin [STOCK]
 
 STOCK is a folder holding another cumm and spconv, such as the stock/site of `bench-build --keep`.
-The two builds then take turns, and the last word is our time over theirs.
+The two builds then take turns, and the last word of each line is their time over ours.
 """
 
 import os
@@ -11,12 +11,23 @@ import statistics
 import subprocess
 import sys
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
-ROUNDS, STEPS = 30, 10
-PRECISIONS = ("float32", "float16")
+
+class Workload(NamedTuple):
+    training: bool
+    batch: int
+    float16: bool = False
+
+
+WORKLOADS = {
+    "inference, batch 1, float32": Workload(training=False, batch=1),
+    "training, batch 4, float32": Workload(training=True, batch=4),
+    "training, batch 4, float16": Workload(training=True, batch=4, float16=True),
+    "training, batch 32, float32": Workload(training=True, batch=32),
+}
+ROUNDS, STEPS = 20, 5
 VOXEL, EXTENT, GRID = [0.05, 0.05, 0.1], [0, -40, -3, 70.4, 40, 1], [41, 1600, 1408]
-BATCH = 4
 
 
 def backbone() -> Any:
@@ -37,7 +48,7 @@ def backbone() -> Any:
 
 
 def serve(sweep: str) -> None:
-    """Answer each precision named on stdin with the milliseconds of one training step."""
+    """Answer each workload named on stdin with the milliseconds of one step."""
     import numpy as np
     import spconv.pytorch as spconv
     import torch
@@ -46,24 +57,28 @@ def serve(sweep: str) -> None:
 
     points = torch.from_numpy(np.fromfile(sweep, np.float32).reshape(-1, 4))
     voxels, sites, counts = PointToVoxel(VOXEL, EXTENT, 4, 40_000, 5)(points)
-    features = (voxels.sum(1) / counts[:, None]).repeat(BATCH, 1).cuda()
-    sites = torch.cat([torch.nn.functional.pad(sites, (1, 0), value=i) for i in range(BATCH)]).cuda()
+    features, sites = (voxels.sum(1) / counts[:, None]).cuda(), sites.cuda()
     model = backbone().cuda()
     for line in sys.stdin:
+        training, batch, float16 = WORKLOADS[line.strip()]
+        all_features = features.repeat(batch, 1)
+        indices = torch.cat([torch.nn.functional.pad(sites, (1, 0), value=frame) for frame in range(batch)])
+        model.train(training)
         torch.cuda.synchronize()
         started = time.perf_counter()
         for _ in range(STEPS):
-            with torch.autocast("cuda", enabled=line.strip() == "float16"):
-                out = model(spconv.SparseConvTensor(features, sites, GRID, BATCH))
-            out.features.float().square().mean().backward()
+            with torch.autocast("cuda", enabled=float16), torch.set_grad_enabled(training):
+                out = model(spconv.SparseConvTensor(all_features, indices, GRID, batch))
+            if training:
+                out.features.float().square().mean().backward()
         torch.cuda.synchronize()
         assert not CONV_CPP._nvrtc_caches and not GEMM_CPP._nvrtc_caches, "a kernel was compiled at run time"
         print((time.perf_counter() - started) / STEPS * 1000, flush=True)
 
 
-def ask(worker: "subprocess.Popen[str]", precision: str) -> float:
+def ask(worker: "subprocess.Popen[str]", workload: str) -> float:
     assert worker.stdin and worker.stdout
-    print(precision, file=worker.stdin, flush=True)
+    print(workload, file=worker.stdin, flush=True)
     return float(worker.stdout.readline())
 
 
@@ -81,12 +96,18 @@ def main(sweep: str, stock: str | None = None) -> None:
         )
         for name, path in paths.items()
     }
-    for precision in PRECISIONS:
-        rounds = [[ask(worker, precision) for worker in workers.values()] for _ in range(1 + ROUNDS)]
-        # The first round tunes the kernels.
-        medians = [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
-        times = ", ".join(f"{name} {median:.2f} ms" for name, median in zip(workers, medians, strict=True))
-        print(f"{precision}: {times}" + (f", ratio {medians[0] / medians[1]:.3f}" if stock else ""))
+    for workload in WORKLOADS:
+        # The first round chooses the kernels.
+        first, *rounds = ([ask(worker, workload) for worker in workers.values()] for _ in range(1 + ROUNDS))
+        medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
+        times = ", ".join(
+            f"{name} {median:.2f} ms after {(start - median) * STEPS / 1000:.1f} s of warming up"
+            for name, median, start in zip(workers, medians, first, strict=True)
+        )
+        print(
+            f"{workload}: {times}" + (f", speed-up {medians[1] / medians[0]:.2f}" if stock else ""),
+            flush=True,
+        )
     for worker in workers.values():
         worker.communicate()
 
