@@ -23,12 +23,13 @@ def test_the_checkouts_cuda_calls_stay_on_the_cpu_and_nobody_elses_do(torch_benc
     root = torch_bench.attach()
     torch_bench.write(torch_bench.libraries / "library.py", "def move(x): return x.cuda()")
     script = """
-        import library, pytest, torch
+        import ctypes, cv2, library, pytest, torch
 
         layer, x = torch.nn.Linear(2, 1).cuda(), torch.ones(2).cuda(0, non_blocking=True)
         assert layer(x).device == torch.cuda.current_device() == torch.cuda.IntTensor(3).device
         assert 5 % torch.cuda.device_count() == 0 and not torch.cuda.is_available()
         torch.cuda.synchronize()
+        assert not ctypes.CDLL(torch._C.__file__).omp_get_dynamic()  # or a backward pass can hang
         with pytest.raises(AssertionError, match="not compiled with CUDA"):
             library.move(x)
 

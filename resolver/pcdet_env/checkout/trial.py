@@ -101,7 +101,7 @@ class Trial:
                 f"or `{COMMAND} install` if the environment is your own."
             )
         return UserError(
-            f"{python} cannot import the checkout:\n  {self._last_line}\n"
+            f"{python} cannot run the checkout:\n  {self._last_line}\n"
             f"--verbose shows all of the error, and `{COMMAND} doctor` checks the environment."
         )
 

@@ -56,6 +56,14 @@ def _avoid_nnpack(torch: Any) -> None:
             )
 
 
+def _keep_thread_count(torch: Any) -> None:
+    """Importing OpenCV lets OpenMP start fewer threads on a busy machine, and oneDNN then hangs."""
+    import ctypes
+
+    if set_dynamic := getattr(ctypes.CDLL(torch._C.__file__), "omp_set_dynamic", None):
+        set_dynamic(0)
+
+
 def _use_cpu(scope: Scope, torch: Any, reason: str) -> None:
     def substitute(name: str, value: object) -> None:
         vary(torch.cuda, name, lambda _: value, scope.owns)
@@ -70,6 +78,7 @@ def _use_cpu(scope: Scope, torch: Any, reason: str) -> None:
     substitute("synchronize", lambda device=None: None)
     scope.wrap("torch", "load", _loading_to_cpu)
     _avoid_nnpack(torch)
+    scope.after_import("cv2", lambda _: _keep_thread_count(torch))
 
 
 def chosen_device() -> str:
