@@ -16,6 +16,8 @@ PROGRAM = Path(__file__).with_name("inside")
 _OUTPUT_LIMIT = 1 << 16
 # Looking must change nothing: spconv does not start compiling itself.
 _PASSIVE = {"CUMM_DISABLE_JIT": "1", "SPCONV_DISABLE_JIT": "1"}
+# Importing OpenCV lets OpenMP start fewer threads on a busy machine, and oneDNN then waits for ever.
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Prober:
         with log.open("wb") as output:
             child = subprocess.Popen(
                 [*self.python, "-B", "-u", self.program, json.dumps(request)],
-                env={**self.variables, **_PASSIVE, "TMPDIR": str(log.parent)},
+                env={**self.variables, **_PASSIVE, **_ONE_THREAD, "TMPDIR": str(log.parent)},
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
