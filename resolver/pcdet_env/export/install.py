@@ -13,7 +13,6 @@ from pcdet_env.base.log import Log, StepFailed
 from pcdet_env.base.progress import Progress
 from pcdet_env.check.probing import Prober
 from pcdet_env.check.training import OPENPCDET_IMPORTS, SECONDS, check_python
-from pcdet_env.export.distributions import files_at
 from pcdet_env.export.environment import Contents, Environment, read_contents
 from pcdet_env.export.goal import Goal, goal_of, keeping_archs
 from pcdet_env.export.install_plan import InstallPlan, module_paths, plan_install, visible
@@ -26,6 +25,7 @@ from pcdet_env.export.uninstall import recover
 from pcdet_env.export.wheel_folder import fitting_set
 from pcdet_env.export.wheel_set import WheelSet
 from pcdet_env.model.arch import Arch
+from pcdet_env.model.distributions import files_at
 from pcdet_env.model.machine import Machine
 from pcdet_env.store import uv
 from pcdet_env.workspace.session import building, describe_failure

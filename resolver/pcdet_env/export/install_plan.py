@@ -1,6 +1,5 @@
 """What `install` would add to an environment, and what would have to go."""
 
-import base64
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -8,14 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pcdet_env.base.errors import UserError
-from pcdet_env.base.files import sha256_of
 from pcdet_env.export import needs
-from pcdet_env.export.distributions import Distribution, distributions_in, requirements_in
 from pcdet_env.export.environment import Contents, Environment
 from pcdet_env.export.labels import is_ours
 from pcdet_env.export.packages import packages
 from pcdet_env.export.staging import Installer, Stage, pins
 from pcdet_env.export.wheel_set import Wheel, WheelSet
+from pcdet_env.model.distributions import Distribution, distributions_in, requirements_in
 from pcdet_env.store.uv import UvFailed
 
 _NEVER_CHANGED = ("torch", "numpy")
@@ -55,13 +53,8 @@ def _providers(distributions: Iterable[Distribution], module: str) -> list[Distr
 
 
 def _is_intact(distribution: Distribution) -> bool:
-    def hash_of(path: Path) -> str:
-        return "sha256=" + base64.urlsafe_b64encode(bytes.fromhex(sha256_of(path))).decode().rstrip("=")
-
-    hashes = {
-        distribution.site / name: recorded for name, recorded in distribution.record.items() if recorded
-    }
-    return bool(hashes) and all(path.is_file() and hash_of(path) == hashes[path] for path in hashes)
+    hashed = [distribution.site / name for name, digest in distribution.record.items() if digest]
+    return bool(hashed) and all(map(distribution.wrote, hashed))
 
 
 def _is_in_place(wheel: Wheel, providers: list[Distribution]) -> bool:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from packaging.utils import canonicalize_name
 
-from pcdet_env.export.distributions import Distribution
 from pcdet_env.export.environment import Contents
 from pcdet_env.export.packages import packages
+from pcdet_env.model.distributions import Distribution
 from pcdet_env.model.version import Version
 
 _FIRST_TORCH_FOR_NUMPY_2 = Version("2.3")

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from pcdet_env.export.distributions import Distribution, distributions_in
+from pcdet_env.model.distributions import Distribution, distributions_in
 from pcdet_env.store.uv import uv_pip_install
 
 _INSTALLED = re.compile(r" \+ ([\w.-]+)==(\S+)")

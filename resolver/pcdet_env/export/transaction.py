@@ -17,7 +17,7 @@ import msgspec
 
 from pcdet_env.base.documents import parse_stored, read_text
 from pcdet_env.base.files import short_digest, write_text
-from pcdet_env.export.distributions import distributions_in
+from pcdet_env.model.distributions import distributions_in
 
 FORMAT = 1
 FOLDER_PREFIX = ".pcdet-env-"

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pcdet_env.base.progress import Progress
-from pcdet_env.export.distributions import Distribution, distributions_in, requirements_in
 from pcdet_env.export.environment import Environment
 from pcdet_env.export.labels import is_ours
 from pcdet_env.export.transaction import Change, Journal, unfinished
+from pcdet_env.model.distributions import Distribution, distributions_in, requirements_in
 from pcdet_env.model.package import closure
 
 

@@ -13,6 +13,7 @@ from pcdet_env.base.errors import UserError
 from pcdet_env.base.files import point_link
 from pcdet_env.builder.jobs import job_count
 from pcdet_env.model.binaries import dynamic_strings
+from pcdet_env.model.distributions import requirements_in
 from pcdet_env.model.package import closure
 from pcdet_env.workspace.check import activated
 from pcdet_env.workspace.contents import installed_files, listing_path, site_packages
@@ -20,7 +21,6 @@ from pcdet_env.workspace.integrity import REPLACED
 from pcdet_env.workspace.pip_guard import VARIANT_OF, is_held, locked_distributions
 from pcdet_env.workspace.pip_installs import (
     EASY_INSTALL,
-    canonical_name,
     distributions,
     install_command,
     pip_installs,
@@ -89,8 +89,8 @@ class Carry:
         self._plan(may_replace)
 
     def _needs(self, name: str) -> dict[str, Requirement]:
-        needs = self._installs[name].requirements(self._record.spec.python)
-        return {canonical_name(need.name): need for need in needs}
+        needs = requirements_in(self._installs[name].distribution.requires, self._record.spec.python.series)
+        return {need.name: need for need in needs}
 
     def _staying(self) -> list[str]:
         return [name for name in self._installs if name not in self._left]

@@ -24,7 +24,7 @@ def _edits(prefix: Path, condition: Condition) -> list[str]:
     """The changed files of locked packages, less those that are just as pip wrote them."""
     edited = [path for change in condition.changes for path in change.edited]
     installs = pip_installs(prefix) if edited else []
-    return [path for path in edited if not any(each.wrote(path) for each in installs)]
+    return [path for path in edited if not any(each.distribution.wrote(prefix / path) for each in installs)]
 
 
 def _additions(prefix: Path, record: Record) -> Iterator[str]:

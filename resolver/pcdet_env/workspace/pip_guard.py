@@ -3,15 +3,13 @@
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
-
+from pcdet_env.model.distributions import Distribution, requirements_in
 from pcdet_env.model.package import LOCAL, Package
 from pcdet_env.workspace.contents import installed_files
 from pcdet_env.workspace.home import SETUP
-from pcdet_env.workspace.pip_installs import Distribution, canonical_name, distributions
+from pcdet_env.workspace.pip_installs import distributions
 from pcdet_env.workspace.record import Record
 
 CONSTRAINTS = SETUP / "constraints.txt"
@@ -43,8 +41,8 @@ def locked_distributions(prefix: Path, record: Record) -> dict[str, tuple[Distri
         for file in installed_files(prefix, package) or ():
             if found := re.search(r"/site-packages/([^/]+\.(?:dist|egg)-info)", file.path):
                 owners[found[1]] = package
-    found_here = (each for each in distributions(prefix) if each.entry.name in owners)
-    return {each.name: (each, owners[each.entry.name]) for each in found_here}
+    found_here = (each for each in distributions(prefix) if each.metadata.name in owners)
+    return {each.name: (each, owners[each.metadata.name]) for each in found_here}
 
 
 def is_held(package: Package) -> bool:
@@ -68,21 +66,20 @@ def _write_stand_in(folder: Path, name: str, original: Distribution) -> Path:
     return path
 
 
-def _spec_limits(record: Record) -> Iterator[Requirement]:
-    for request in record.spec.packages:
-        with suppress(InvalidRequirement):  # conda's own syntax, such as a build string
-            yield Requirement(request)
-
-
 def _constraints(prefix: Path, record: Record) -> Iterator[str]:
     locked = locked_distributions(prefix, record)
     held = {name: each for name, (each, package) in locked.items() if is_held(package)}
     yield from (f"{name}=={each.version}" for name, each in held.items())
 
     # Pure Python may move, as far as the spec and the other locked packages allow.
-    needs = [need for each, _ in locked.values() for need in each.requirements(record.spec.python)]
-    for need in (*_spec_limits(record), *needs):
-        name = canonical_name(need.name)
+    needs = [
+        need
+        for each, _ in locked.values()
+        for need in requirements_in(each.requires, record.spec.python.series)
+    ]
+    # Of the spec, this passes over what only conda can read, such as a build string.
+    for need in (*requirements_in(record.spec.packages, record.spec.python.series), *needs):
+        name = need.name
         is_movable = name in locked and name not in held
         if is_movable and need.specifier and need.specifier.contains(locked[name][0].version, True):
             yield f"{name}{need.specifier}"

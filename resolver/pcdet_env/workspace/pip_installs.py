@@ -1,127 +1,94 @@
 """What the user installed into a prefix with pip, uv or a setup.py."""
 
-import base64
-import csv
 import json
 import os
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import PathDistribution
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pcdet_env.base.files import files_under, sha256_of
 from pcdet_env.base.redact import redact
+from pcdet_env.model.distributions import Distribution, entries_in, files_at, read_distribution
 from pcdet_env.workspace.contents import site_packages
 from pcdet_env.workspace.home import SETUP
 
-if TYPE_CHECKING:
-    from importlib.metadata import PathDistribution
-
-    from packaging.requirements import Requirement
-
-    from pcdet_env.model.version import Version
-
 EASY_INSTALL = "easy-install.pth"
 _LOCKED = SETUP / "distributions.json"
-_METADATA = (".dist-info", ".egg-info", ".egg-link", ".egg")
 # Careless packages install these at the top level, and importing one may run anything.
-_NO_MODULES = {"setup", "conftest", "test", "tests", "examples", "docs", "scripts", "tools", "__pycache__"}
+_NO_MODULES = {"setup", "conftest", "test", "tests", "examples", "docs", "scripts", "tools"}
 
 
 @dataclass(frozen=True)
-class Distribution:
+class PipInstall:
     prefix: Path
     entry: Path
     """Its .dist-info, .egg-info, .egg-link or .egg in site-packages."""
-
-    @property
-    def name(self) -> str:
-        stem = self.entry.stem if self.entry.suffix == ".egg-link" else self.entry.stem.partition("-")[0]
-        return canonical_name(stem)
-
-    @property
-    def version(self) -> str:
-        return str(self._metadata.metadata.get("Version", "0"))
 
     @cached_property
     def search_path(self) -> Path | None:
         """The line of easy-install.pth through which `setup.py develop` or `install` makes it importable."""
         if self.entry.suffix == ".egg-link":
-            return self.entry.parent / self.entry.read_text().partition("\n")[0].strip()
+            return self.entry.parent / os.fsdecode(self.entry.read_bytes()).partition("\n")[0].strip()
         return self.entry if self.entry.suffix == ".egg" else None
 
     @cached_property
-    def _metadata(self) -> "PathDistribution":
-        from importlib.metadata import PathDistribution  # too slow to import for `status`
+    def distribution(self) -> Distribution:
+        """Such an install keeps its metadata on its search path."""
+        outer, folder = read_distribution(self.entry), self.search_path
+        inner = map(
+            read_distribution, [*folder.glob("EGG-INFO"), *folder.glob("*.egg-info")] if folder else []
+        )
+        return next((each for each in inner if each.name == outer.name), outer)
 
-        folder = self.search_path
-        inner = [*folder.glob("EGG-INFO"), *folder.glob("*.egg-info")] if folder else []
-        own = [path for path in inner if canonical_name(path.stem) == self.name]
-        return PathDistribution([*own, *inner, self.entry][0])
+    @property
+    def name(self) -> str:
+        return self.distribution.name
 
-    def requirements(self, python: "Version") -> list["Requirement"]:
-        from packaging.requirements import InvalidRequirement, Requirement
+    @property
+    def version(self) -> str:
+        return self.distribution.version
 
-        markers = {"python_version": str(python.series), "python_full_version": f"{python}", "extra": ""}
-        found = []
-        for text in self._metadata.requires or ():
-            with suppress(InvalidRequirement):  # pip has accepted it, and knows best
-                found.append(Requirement(text))
-        return [each for each in found if not each.marker or each.marker.evaluate(markers)]
-
-    def _relative(self, path: Path) -> str:
-        return os.path.relpath(path, self.prefix)
-
-    def _unlisted_files(self) -> Iterator[Path]:
+    def _unlisted_files(self) -> list[Path]:
         """setuptools' own commands keep no list."""
-        tops = [] if self.search_path else (self._metadata.read_text("top_level.txt") or "").split()
-        for path in (self.entry, *(self.entry.parent / f"{top}{end}" for top in tops for end in ("", ".py"))):
-            yield from files_under(path) if path.is_dir() else [path]
-        yield from (path for top in tops for path in self.entry.parent.glob(f"{top}.*.so"))
-        scripts = self._metadata.entry_points.select(group="console_scripts")
-        yield from (self.prefix / "bin" / script.name for script in scripts)
+        site, tops = self.entry.parent, () if self.search_path else self.distribution.modules
+        scripts = PathDistribution(self.distribution.metadata).entry_points.select(group="console_scripts")
+        paths = [self.entry, *(self.prefix / "bin" / script.name for script in scripts)]
+        for top in tops:
+            paths += [site / top, site / f"{top}.py", *site.glob(f"{top}.*.so")]
+        return [file for path in paths for file in files_at(path)]
 
     @cached_property
-    def files(self) -> Mapping[str, str]:
-        """Those that exist, relative to the prefix, each with the hash that RECORD gives or none."""
-        if listing := self.entry.suffix == ".dist-info" and self._metadata.read_text("RECORD"):
-            rows = (row for row in csv.reader(listing.splitlines()) if len(row) > 1)
-            hashes = {self.entry.parent / row[0]: row[1] for row in rows}
-        else:
-            hashes = dict.fromkeys(self._unlisted_files(), "")
-        found = {self._relative(path): digest for path, digest in hashes.items() if os.path.lexists(path)}
-        return {name: digest for name, digest in found.items() if not name.startswith("../")}
+    def files(self) -> list[str]:
+        """Relative to the prefix."""
+        paths = self.distribution.files() if self.distribution.record else self._unlisted_files()
+        return sorted(
+            str(path.relative_to(self.prefix)) for path in paths if path.is_relative_to(self.prefix)
+        )
 
     @property
     def are_files_known(self) -> bool:
         """distutils left nothing but one file of metadata."""
-        lists = (self._metadata.read_text(name) for name in ("RECORD", "top_level.txt"))
-        return self.search_path is not None or any(lists)
-
-    def wrote(self, name: str) -> bool:
-        """Whether the file is just as this distribution installed it."""
-        if not self.files.get(name) or not (self.prefix / name).is_file():
-            return False
-        digest = base64.urlsafe_b64encode(bytes.fromhex(sha256_of(self.prefix / name))).decode().rstrip("=")
-        return self.files[name] == f"sha256={digest}"
+        return bool(self.search_path or self.distribution.modules)
 
     @cached_property
     def modules(self) -> list[str]:
         """What `import` can name at the top level."""
-        site = f"{self._relative(self.entry.parent)}/"
-        code = (name for name in self.files if name.startswith(site) and name.endswith((".py", ".so")))
-        tops = {name.removeprefix(site).split("/")[0].split(".")[0] for name in code}
         if self.search_path or self.is_editable:
-            tops = set((self._metadata.read_text("top_level.txt") or self.name.replace("-", "_")).split())
+            tops = set(self.distribution.text("top_level.txt").split() or [self.name.replace("-", "_")])
+        else:
+            code = (
+                name for name in self.files if "/site-packages/" in name and name.endswith((".py", ".so"))
+            )
+            tops = {name.partition("/site-packages/")[2].split("/")[0].split(".")[0] for name in code}
         return sorted(top for top in tops - _NO_MODULES if top.isidentifier() and not top.startswith("__"))
 
     @cached_property
     def _origin(self) -> Mapping[str, Any]:
         try:
-            return dict(json.loads(self._metadata.read_text("direct_url.json") or "{}"))
+            return dict(json.loads(self.distribution.text("direct_url.json") or "{}"))
         except (ValueError, TypeError):  # cut short by a full disk, say
             return {}
 
@@ -142,33 +109,24 @@ class Distribution:
         return ["-e"] * self.is_editable + [redact(url) + (f"#subdirectory={folder}" if folder else "")]
 
 
-def canonical_name(name: str) -> str:
-    from packaging.utils import canonicalize_name
-
-    return canonicalize_name(name)
-
-
 def install_command(environment: str, arguments: Iterable[str]) -> str:
     return shlex.join(["pixi", "run", "-e", environment, "pip", "install", *arguments])
 
 
-def distributions(prefix: Path) -> list[Distribution]:
+def _entries(prefix: Path) -> list[Path]:
     site = site_packages(prefix)
-    entries = sorted(site.iterdir()) if site else []
-    # An interrupted pip leaves what it was removing under a name that starts with a tilde.
-    return [
-        Distribution(prefix, entry)
-        for entry in entries
-        if entry.name.endswith(_METADATA) and not entry.name.startswith("~")
-    ]
+    return entries_in(site) if site else []
+
+
+def distributions(prefix: Path) -> list[Distribution]:
+    return [PipInstall(prefix, entry).distribution for entry in _entries(prefix)]
 
 
 def remember_locked(prefix: Path) -> None:
-    stamps = {each.entry.name: int(each.entry.stat().st_mtime) for each in distributions(prefix)}
-    (prefix / _LOCKED).write_text(json.dumps(stamps))
+    (prefix / _LOCKED).write_text(json.dumps([entry.name for entry in _entries(prefix)]))
 
 
-def pip_installs(prefix: Path) -> list[Distribution]:
+def pip_installs(prefix: Path) -> list[PipInstall]:
     try:
         locked, installed_at = json.loads((prefix / _LOCKED).read_bytes()), (prefix / _LOCKED).stat().st_mtime
     except (OSError, ValueError):
@@ -177,8 +135,8 @@ def pip_installs(prefix: Path) -> list[Distribution]:
     def is_reinstalled(entry: Path) -> bool:
         return (entry / "INSTALLER").is_file() and (entry / "INSTALLER").stat().st_mtime > installed_at
 
-    found = distributions(prefix)
-    return [each for each in found if each.entry.name not in locked or is_reinstalled(each.entry)]
+    added = (entry for entry in _entries(prefix) if entry.name not in locked or is_reinstalled(entry))
+    return [PipInstall(prefix, entry) for entry in added]
 
 
 def only_in(prefix: Path, other: Path | None, environment: str) -> str | None:

@@ -1,5 +1,6 @@
 """The distributions that pip, uv, conda or setup.py put into a folder, and the files of each."""
 
+import base64
 import csv
 import json
 import os
@@ -13,10 +14,10 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from pcdet_env.base.files import files_under
+from pcdet_env.base.files import files_under, sha256_of
 from pcdet_env.model.version import Version
 
-_METADATA = (".dist-info", ".egg-info", ".egg-link")
+_METADATA = (".dist-info", ".egg-info", ".egg-link", ".egg")
 
 
 def requirements_in(lines: Iterable[str], python: Version) -> Iterator[Requirement]:
@@ -68,6 +69,13 @@ class Distribution:
         present = (path for path in paths if path.is_symlink() or path.is_file())
         return {*present, *files_at(self.metadata)}
 
+    def wrote(self, path: Path) -> bool:
+        """Whether the file has the hash that RECORD gives for it."""
+        if not (listed := self.record.get(os.path.relpath(path, self.site))) or not path.is_file():
+            return False
+        digest = base64.urlsafe_b64encode(bytes.fromhex(sha256_of(path))).decode().rstrip("=")
+        return listed == f"sha256={digest}"
+
     def conda_files(self, prefix: Path) -> set[Path]:
         """If conda installed it: the package's files, and the record by which conda knows of it."""
         for path in prefix.resolve().glob("conda-meta/*.json"):
@@ -78,7 +86,7 @@ class Distribution:
         return set()
 
 
-def _read(metadata: Path) -> Distribution:
+def read_distribution(metadata: Path) -> Distribution:
     name, _, rest = metadata.stem.partition("-")
     version, requires = rest.partition("-")[0], []
     if metadata.suffix == ".egg-link":
@@ -90,8 +98,12 @@ def _read(metadata: Path) -> Distribution:
     return Distribution(canonicalize_name(name), version, metadata, tuple(requires))
 
 
-def distributions_in(*folders: Path) -> list[Distribution]:
+def entries_in(*folders: Path) -> list[Path]:
     readable = (folder for folder in folders if os.access(folder, os.R_OK | os.X_OK) and folder.is_dir())
     entries = (entry for folder in readable for entry in sorted(folder.iterdir()))
     # pip renames what it is about to delete to ~name, and leaves that behind when it is interrupted.
-    return [_read(entry) for entry in entries if entry.suffix in _METADATA and entry.name[0].isalnum()]
+    return [entry for entry in entries if entry.suffix in _METADATA and entry.name[0].isalnum()]
+
+
+def distributions_in(*folders: Path) -> list[Distribution]:
+    return list(map(read_distribution, entries_in(*folders)))
