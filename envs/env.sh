@@ -19,6 +19,7 @@ fi
 
 # Variables are emptied, never unset: `pixi run` ignores an unset.
 export PCDET_ENV_PREFIX=$_pcdet_prefix CONDA_PREFIX=$_pcdet_prefix PATH="$_pcdet_prefix/bin:$PATH"
+export CONDA_DEFAULT_ENV=${_pcdet_prefix##*/}  # with another name, uv takes it for conda's base and refuses it
 export PCDET_ENV_NOTICE='' PYTHONHOME='' PYTHONNOUSERSITE=1
 export C_INCLUDE_PATH='' CPLUS_INCLUDE_PATH='' NVCC_PREPEND_FLAGS='' NVCC_APPEND_FLAGS=''
 

@@ -37,7 +37,7 @@ def test_pip_and_uv_find_a_version_that_fits_or_say_why(env, tmp_path):
     (tmp_path / "theirs.txt").write_text("unrelated<2\n")
     ways = [
         {},
-        {"pip": UV},
+        {"pip": UV, "CONDA_DEFAULT_ENV": "pcdet-env:torch21-cu118"},  # as pixi sets it
         {"PIP_CONSTRAINT": tmp_path / "theirs.txt"},
         {"PIP_CONFIG_FILE": "/dev/null"},
         {"pip": f"env -i {shlex.quote(env.status()['python'])} -m pip"},
@@ -98,6 +98,13 @@ def test_installs_come_along_with_compiled_dependencies_and_are_tried(env, tmp_p
     assert output.count("pip install ") == 1 and "pip install fragile==1.0 on-top==1.0\n" in output
     assert env.status()["pip_installs"] == ["native", "needs-a-gpu", "plain"]
     assert env.shell("plain-command") == str(env.prefix()) and not env.site_file("fragile").exists()
+
+
+def test_an_install_that_the_lock_now_holds_gives_way_for_good(env):
+    env.pip_install(env.wheel("six", {"six.py": ""}, "99.0"))
+    env.run("lock", DEFAULT, "--add", "six")
+    output = env.build(DEFAULT)
+    assert "six 99.0 was not carried over: the lock has" in output and "To get back" not in output
 
 
 def test_half_written_metadata_does_not_stop_a_rebuild(env):

@@ -3,6 +3,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from pcdet_env.lock.lockfile import read_lock
+from pcdet_env.store.cache import Cache
+
 DEFAULT = "torch21-cu118"
 
 
@@ -77,7 +80,10 @@ def test_a_lock_from_another_node_spares_a_build(built):
 
 def test_unused_packages_are_named_and_need_a_ledger_or_a_hash(clone, tmp_path):
     home, cache = tmp_path / "home", tmp_path / "cache"
-    shutil.copytree(Path(clone.env["PCDET_ENV_CACHE"]), cache)
+    full_cache = Path(clone.env["PCDET_ENV_CACHE"])
+    for package in read_lock(clone.root / f"envs/{DEFAULT}.lock").packages:
+        path = Cache(cache).make_room(package)
+        shutil.copy(full_cache / path.relative_to(cache), path)
     clone.env |= {"PCDET_ENV_HOME": str(home), "PCDET_ENV_CACHE": str(cache)}
     clone.build(DEFAULT)
     shutil.rmtree(clone.prefix())

@@ -23,6 +23,7 @@ from pcdet_env.workspace.pip_installs import (
     EASY_INSTALL,
     distributions,
     install_command,
+    locked_names,
     pip_installs,
 )
 from pcdet_env.workspace.record import Record
@@ -156,6 +157,8 @@ class Carry:
             if not needless:
                 return
             self._left |= {name: f"the lock has {self._locked[name][0].version}" for name in needless}
+            # Only a version that the user put over a locked one was a choice.
+            self._superseded |= set(needless) - locked_names(self._old)
 
     def _copy(self, name: str) -> None:
         install, old, new = self._installs[name], bytes(self._old), bytes(self._new)

@@ -10,6 +10,8 @@ from importlib.metadata import PathDistribution
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
 from pcdet_env.base.redact import redact
 from pcdet_env.model.distributions import Distribution, entries_in, files_at, read_distribution
 from pcdet_env.workspace.contents import site_packages
@@ -126,11 +128,22 @@ def remember_locked(prefix: Path) -> None:
     (prefix / _LOCKED).write_text(json.dumps([entry.name for entry in _entries(prefix)]))
 
 
-def pip_installs(prefix: Path) -> list[PipInstall]:
+def _locked_entries(prefix: Path) -> list[str] | None:
     try:
-        locked, installed_at = json.loads((prefix / _LOCKED).read_bytes()), (prefix / _LOCKED).stat().st_mtime
-    except (OSError, ValueError):
+        return list(json.loads((prefix / _LOCKED).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def locked_names(prefix: Path) -> set[str]:
+    """Those that the lock installed, whatever pip has done to them since."""
+    return {canonicalize_name(entry.partition("-")[0]) for entry in _locked_entries(prefix) or ()}
+
+
+def pip_installs(prefix: Path) -> list[PipInstall]:
+    if (locked := _locked_entries(prefix)) is None:
         return []  # a damaged prefix must not stand in the way of its replacement
+    installed_at = (prefix / _LOCKED).stat().st_mtime
 
     def is_reinstalled(entry: Path) -> bool:
         return (entry / "INSTALLER").is_file() and (entry / "INSTALLER").stat().st_mtime > installed_at
