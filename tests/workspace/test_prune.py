@@ -81,6 +81,7 @@ def test_a_lock_from_another_node_spares_a_build(built):
 def test_unused_packages_are_named_and_need_a_ledger_or_a_hash(clone, tmp_path):
     home, cache = tmp_path / "home", tmp_path / "cache"
     full_cache = Path(clone.env["PCDET_ENV_CACHE"])
+    cache.mkdir()
     for package in read_lock(clone.root / f"envs/{DEFAULT}.lock").packages:
         path = Cache(cache).make_room(package)
         shutil.copy(full_cache / path.relative_to(cache), path)
