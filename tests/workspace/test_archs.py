@@ -38,3 +38,7 @@ def test_another_node_adds_its_own_until_arch_says_otherwise(clone):
     clone.build(DEFAULT, "--arch", "8.6")
     assert "up to date" in clone.build(DEFAULT)
     assert archs(clone) == "8.6"
+
+    clone.run("rollback", DEFAULT)
+    assert "up to date" in clone.build(DEFAULT)
+    assert archs(clone) == "7.0;8.6"

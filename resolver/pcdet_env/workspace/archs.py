@@ -1,6 +1,7 @@
 """The archs that a workspace was built for stay, so that a rebuild on one node still serves the others."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from pcdet_env.choice.ours import DEFAULT
 from pcdet_env.choice.rules import fits
@@ -13,13 +14,18 @@ from pcdet_env.workspace.record import Record, built_time, readable_record
 
 
 def _latest_records(workspace: Workspace) -> dict[str, Record]:
-    """Of each CUDA environment, oldest first. After a rollback the latest build is the previous one."""
-    records = map(readable_record, sorted(workspace.linked(), key=built_time))
-    latest: dict[str, Record] = {}
-    for record in records:
-        if record and record.archs:
-            latest.pop(record.spec.name, None)
-            latest[record.spec.name] = record
+    """Of each CUDA environment, oldest first. A rollback drops no arch, so the build that it left counts."""
+    latest = {}
+    for name, current in sorted(workspace.built().items(), key=lambda item: built_time(item[1])):
+        builds = [current]
+        if (previous := workspace.previous(name)) and (
+            built_time(previous) > built_time(current) or not readable_record(current)
+        ):
+            builds.append(previous)
+        records = [record for record in map(readable_record, builds) if record and record.archs]
+        if records:
+            archs = distinct(arch for record in records for arch in record.archs)
+            latest[name] = replace(records[0], archs=archs)
     return latest
 
 
