@@ -155,7 +155,9 @@ def pip_installs(prefix: Path) -> list[PipInstall]:
 def only_in(prefix: Path, other: Path | None, environment: str) -> str | None:
     """Says which pip installs the other build lacks, and how to get them there."""
     held = {(each.name, each.version) for each in pip_installs(other)} if other else set()
-    lacking = [each for each in pip_installs(prefix) if (each.name, each.version) not in held]
+    locked = locked_names(other) if other else set()
+    unlocked = (each for each in pip_installs(prefix) if each.name not in locked)
+    lacking = [each for each in unlocked if (each.name, each.version) not in held]
     arguments = [argument for each in lacking for argument in each.pip_arguments()]
     names = ", ".join(each.name for each in lacking)
     return (
