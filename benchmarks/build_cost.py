@@ -15,6 +15,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import yaml
+
 HERE = Path(__file__).resolve().parent
 RECIPES = HERE.parent / "recipes"
 PACKAGES = ("cumm", "spconv")
@@ -59,7 +61,8 @@ def our_job(package: str, side: Path, options: argparse.Namespace) -> Job:
     folder = side / package
     folder.mkdir()
     shutil.copy(getattr(options, package), folder)
-    script = 'source "$RECIPE_DIR/../_common/wheel.sh"; unpack_wheel; generate_and_compile'
+    steps = yaml.safe_load((RECIPES / package / "recipe.yaml").read_bytes())["build"]["script"]["content"]
+    script = "\n".join(step for step in steps if step != "install_wheel")
     variables = {
         "BUILD_PREFIX": sys.prefix,
         "CCACHE_DIR": str(side / "ccache"),
