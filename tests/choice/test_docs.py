@@ -23,8 +23,9 @@ CARDS = [
 BRANCHES = range(450, 700, 5)
 # What was tried, by arch and environment. Anything else says "no".
 TRIED = {
-    **{(arch, "torch21-cu118"): "compiled" for arch in ("6.1", "7.0", "7.5", "8.0", "8.6", "8.9")},
-    ("9.0", "torch23-cu118"): "compiled; its nvcc's kernels ran",
+    **{(arch, "torch21-cu118"): "compiled" for arch in ("7.5", "8.0", "8.6", "8.9")},
+    **{(arch, "torch21-cu118"): "compiled in 0.1.0" for arch in ("6.1", "7.0")},
+    ("9.0", "torch23-cu118"): "compiled in 0.1.0",
     ("9.0", "torch25-cu126"): "compiled",
     ("12.0", "torch210-cu129"): "compiled",
 }
